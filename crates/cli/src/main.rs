@@ -1,0 +1,2 @@
+//! A snapshot-based IPC fuzzer for Linux.
+fn main() {}

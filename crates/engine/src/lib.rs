@@ -1,0 +1,1 @@
+//! The fuzzing engine of ipcsnap: queue, findings and campaign folder.

@@ -1,0 +1,1 @@
+//! ELF files for ipcsnap: blocks, patches, symbols and unwinding.

@@ -1,0 +1,1 @@
+//! Message sequences for ipcsnap: storage, inference and mutation.

@@ -1,0 +1,1 @@
+//! The snapshot manager of ipcsnap: contain, record, capture and replay.

@@ -1,0 +1,1 @@
+//! Typed Linux interfaces for ipcsnap.

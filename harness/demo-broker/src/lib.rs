@@ -1,0 +1,1 @@
+//! A broker with planted bugs, for ipcsnap to find.
