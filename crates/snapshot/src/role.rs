@@ -1,0 +1,175 @@
+//! Names for processes and channels that hold on every launch, whatever the pids and paths.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    /// A Unix stream socket, or loopback TCP.
+    Stream,
+    Seqpacket,
+    Datagram,
+    Pipe,
+}
+
+impl Transport {
+    const ALL: [Self; 4] = [Self::Stream, Self::Seqpacket, Self::Datagram, Self::Pipe];
+
+    /// Whether each write arrives as one message.
+    pub fn keeps_boundaries(self) -> bool {
+        matches!(self, Self::Seqpacket | Self::Datagram)
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Stream => "stream",
+            Self::Seqpacket => "seqpacket",
+            Self::Datagram => "datagram",
+            Self::Pipe => "pipe",
+        })
+    }
+}
+
+/// Which of the launch's programs a process descends from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    Setup,
+    Command,
+    Client,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Setup => "setup",
+            Self::Command => "command",
+            Self::Client => "client",
+        })
+    }
+}
+
+/// A process by its place in the tree: `command.2.1` is the first child of the command's second child.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lineage {
+    pub origin: Origin,
+    pub births: Vec<u32>,
+}
+
+impl Lineage {
+    fn parse(word: &str) -> Option<Self> {
+        let mut parts = word.split('.');
+        let origin = named(parts.next()?, [Origin::Command, Origin::Client])?;
+        Some(Self { origin, births: parts.map(|birth| birth.parse().ok()).collect::<Option<_>>()? })
+    }
+}
+
+impl fmt::Display for Lineage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.origin)?;
+        self.births.iter().try_for_each(|birth| write!(f, ".{birth}"))
+    }
+}
+
+/// How to tell, at a write, that it goes into the channel. Numbers count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Route {
+    /// Anything that a process of `origin` sends to the `number`th socket that began to listen.
+    Listener { origin: Origin, number: u32 },
+    /// The `number`th socket or pipe of this transport that `sender` writes to.
+    Direct { sender: Lineage, transport: Transport, number: u32 },
+}
+
+/// Names a channel on any launch: `command.1 stream 1 to command`, `client listener 1 to command`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Role {
+    pub(crate) route: Route,
+    pub(crate) receiver: Lineage,
+}
+
+impl Role {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.to_ascii_lowercase();
+        let [sender, kind, number, "to", receiver] = *text.split_whitespace().collect::<Vec<_>>() else {
+            return None;
+        };
+        let (sender, number) = (Lineage::parse(sender)?, number.parse().ok()?);
+        let route = match kind {
+            "listener" if sender.births.is_empty() => Route::Listener { origin: sender.origin, number },
+            _ => Route::Direct { sender, transport: named(kind, Transport::ALL)?, number },
+        };
+        Some(Self { route, receiver: Lineage::parse(receiver)? })
+    }
+}
+
+fn named<T: fmt::Display>(word: &str, choices: impl IntoIterator<Item = T>) -> Option<T> {
+    choices.into_iter().find(|choice| choice.to_string() == word)
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.route {
+            Route::Listener { origin, number } => write!(f, "{origin} listener {number}"),
+            Route::Direct { sender, transport, number } => write!(f, "{sender} {transport} {number}"),
+        }?;
+        write!(f, " to {}", self.receiver)
+    }
+}
+
+impl FromStr for Role {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).ok_or_else(|| Error::BadRole(text.chars().take(80).collect()))
+    }
+}
+
+impl TryFrom<String> for Role {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<Role> for String {
+    fn from(role: Role) -> Self {
+        role.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_parses_back_from_its_text() {
+        for text in ["command.2.1 seqpacket 3 to command.2", "client listener 1 to command", "command pipe 1 to client"]
+        {
+            assert_eq!(text.parse::<Role>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn spacing_and_case_do_not_matter() {
+        assert_eq!(
+            " Client\tLISTENER  1 to command\r".parse::<Role>().unwrap().to_string(),
+            "client listener 1 to command"
+        );
+    }
+
+    #[test]
+    fn other_text_is_not_a_role() {
+        for text in ["", "command", "command.x stream 1 to command", "client.1 listener 1 to command", "a pipe 1 to b"]
+        {
+            assert!(text.parse::<Role>().is_err(), "{text}");
+        }
+    }
+}
