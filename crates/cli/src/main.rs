@@ -1,2 +1,5 @@
 //! A snapshot-based IPC fuzzer for Linux.
-fn main() {}
+
+fn main() {
+    ipcsnap_engine::run_helper_if_asked();
+}
