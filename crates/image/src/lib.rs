@@ -1,1 +1,24 @@
 //! ELF files for ipcsnap: blocks, patches, symbols and unwinding.
+//!
+//! [`Modules`] is the way in. It reads files only: the caller reads and writes the process.
+
+mod call_site;
+mod code;
+mod elf;
+mod frame;
+mod module;
+mod modules;
+mod panics;
+mod patch;
+mod runtime;
+mod segment;
+mod symbols;
+mod unwind;
+mod unwind_table;
+
+pub use call_site::CallSite;
+pub use frame::Frame;
+pub use modules::{Mapping, Modules};
+pub use patch::Patched;
+pub use segment::Segment;
+pub use unwind::{MAX_DEPTH, Registers};

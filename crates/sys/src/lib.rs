@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod landlock;
+mod mapped_file;
 pub mod memory;
 pub mod process;
 pub mod procfs;
@@ -33,3 +34,4 @@ unsafe fn adopt(result: impl Into<i64>) -> io::Result<OwnedFd> {
     // SAFETY: the caller vouches that nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
+pub use mapped_file::{MappedFile, map_file};
