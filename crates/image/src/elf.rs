@@ -50,7 +50,6 @@ pub struct Elf {
     pub data: Vec<Span>,
     pub text: Option<Range<u64>>,
     pub eh_frame: Option<Span>,
-    pub eh_frame_hdr: Option<Span>,
     pub has_symtab: bool,
     pub has_dwarf: bool,
 }
@@ -94,7 +93,6 @@ impl Elf {
             code,
             data,
             eh_frame,
-            eh_frame_hdr,
         })
     }
 

@@ -64,9 +64,10 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn add(&mut self, elf: &Elf, mapped: Range<u64>, bias: u64) {
-        // framehop counts in 32 bits from a base, which may be any address below the code.
-        let sections = Sections { elf, base: mapped.start.wrapping_sub(bias) };
-        self.tables.add_module(framehop::Module::new(String::new(), mapped.clone(), mapped.start, sections));
+        // framehop counts in 32 bits from a base, which must lie below all the code.
+        let base = elf.code.iter().map(|code| code.address).min().unwrap_or(0);
+        let sections = Sections { elf, base };
+        self.tables.add_module(framehop::Module::new(String::new(), mapped, base.wrapping_add(bias), sections));
     }
 
     pub fn caller(&mut self, frame: Cursor, read: &mut dyn FnMut(u64) -> Option<u64>) -> Option<Cursor> {
@@ -97,11 +98,8 @@ impl ModuleSectionInfo<Span> for Sections<'_> {
     }
 
     fn section_data(&mut self, name: &[u8]) -> Option<Span> {
-        match name {
-            b".eh_frame" => self.elf.eh_frame.clone(),
-            b".eh_frame_hdr" => self.elf.eh_frame_hdr.clone(),
-            _ => None,
-        }
+        // Without `.eh_frame_hdr` framehop makes its own index, and so never trusts a damaged one.
+        self.elf.eh_frame.clone().filter(|_| name == b".eh_frame")
     }
 }
 

@@ -1,0 +1,7 @@
+//! Tests against real compilers' output and running processes.
+
+mod blocks;
+mod panics;
+mod patches;
+mod process;
+mod stacks;
