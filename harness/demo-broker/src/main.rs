@@ -1,0 +1,3 @@
+fn main() {
+    ipcsnap_demo_broker::main();
+}
