@@ -1,0 +1,84 @@
+//! The comparisons. Each prints one table.
+
+use std::ffi::OsString;
+use std::fs;
+
+use anyhow::Result;
+
+use crate::afl::{self, Mode};
+use crate::ipcsnap::{self, Cycle, fork_time};
+use crate::rig::{Campaign, Rig};
+
+const HEAP_MIB: u32 = 256;
+
+const BUS_CONFIGURATION: &str = "<busconfig><type>session</type><listen>unix:tmpdir=/tmp</listen><auth>EXTERNAL</auth>\
+    <policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy></busconfig>";
+const BUS_CLIENT: &str =
+    "dbus-send --bus=unix:path={tmp}/bus --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames";
+
+pub fn kv(rig: &Rig) -> Result<()> {
+    let broker = rig.compile("gcc", &["-O1"], "kv/broker.c")?;
+    println!("\nkv broker\n\n| heap | fuzzer | runs/s | messages a run | stability | ipcsnap's runs | its messages |");
+    println!("|---|---|---|---|---|---|---|");
+    let mut rates = Vec::new();
+    for heap in [0, HEAP_MIB] {
+        let target = ["--".into(), broker.clone().into(), heap.to_string().into()];
+        let ours = ipcsnap::fuzz(rig, rig.seconds, &target)?.campaign();
+        let row = |fuzzer: &str, theirs: &Campaign| {
+            let Campaign { runs_per_second, messages_per_run, stability } = theirs;
+            let runs = ours.runs_per_second / runs_per_second;
+            let messages = runs * ours.messages_per_run / messages_per_run;
+            println!(
+                "| +{heap} MiB | {fuzzer} | {runs_per_second:.0} | {messages_per_run:.1} | {stability:.1}% \
+                 | {runs:.1}× | {messages:.1}× |"
+            );
+        };
+        row("ipcsnap", &ours);
+        row("AFL++, deferred fork server", &afl::fuzz_kv(rig, Mode::ForkServer, heap)?);
+        row("AFL++, persistent mode", &afl::fuzz_kv(rig, Mode::Persistent, heap)?);
+        rates.push(ours.runs_per_second);
+    }
+    println!("\nWith {HEAP_MIB} MiB of heap ipcsnap keeps {:.0}% of its rate.", 100.0 * rates[1] / rates[0]);
+    Ok(())
+}
+
+pub fn dbus(rig: &Rig) -> Result<()> {
+    let configuration = rig.new_folder()?.join("bus.conf");
+    fs::write(&configuration, BUS_CONFIGURATION)?;
+    let daemon = ["dbus-daemon", "--nofork", "--nosyslog", "--address=unix:path={tmp}/bus", "--config-file"];
+    let mut target: Vec<OsString> = ["--client", BUS_CLIENT, "--"].into_iter().chain(daemon).map(Into::into).collect();
+    target.push(configuration.into());
+
+    let cycles = ipcsnap::bench_reset(rig, &target)?;
+    print_cycles("dbus-daemon, one run of the recorded conversation", &cycles)?;
+    let forking = 1e6 / fork_time(&cycles, "recorded")?;
+    println!("\ndbus-daemon, fuzzed; forking for each run gives {forking:.0} runs/s\n");
+    println!("| seconds | tracker | runs/s | against forking | messages a run | blocks | stability | restarts |");
+    println!("|---|---|---|---|---|---|---|---|");
+    // The short campaign shows how far coverage has grown by the end of the long one.
+    for seconds in [1, rig.seconds] {
+        let summary = ipcsnap::fuzz(rig, seconds, &target)?;
+        let Campaign { runs_per_second, messages_per_run, stability } = summary.campaign();
+        println!(
+            "| {seconds} | {} | {runs_per_second:.0} | {:.1}× | {messages_per_run:.1} | {} | {stability:.1}% | {} |",
+            summary.tracker,
+            runs_per_second / forking,
+            summary.edges,
+            summary.restarts
+        );
+    }
+    Ok(())
+}
+
+pub fn reset(rig: &Rig) -> Result<()> {
+    let cycles = ipcsnap::bench_reset(rig, &["--size", "64", "--dirty", "100"].map(Into::into))?;
+    print_cycles("Dirtying and resetting 100 pages of 64 MiB", &cycles)
+}
+
+fn print_cycles(title: &str, cycles: &[Cycle]) -> Result<()> {
+    println!("\n{title}\n\n| method | pages | median µs | 99th percentile µs | against fork |\n|---|---|---|---|---|");
+    for Cycle { method, pattern, p50_us, p99_us } in cycles {
+        println!("| {method} | {pattern} | {p50_us:.1} | {p99_us:.1} | {:.1}× |", fork_time(cycles, pattern)? / p50_us);
+    }
+    Ok(())
+}

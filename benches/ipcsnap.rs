@@ -1,0 +1,60 @@
+//! The `ipcsnap` binary, as a script would use it.
+
+use std::ffi::OsString;
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::rig::{Campaign, Rig, output};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_ipcsnap");
+
+/// `summary.json`.
+#[derive(Deserialize)]
+pub struct Summary {
+    executions: u64,
+    messages: u64,
+    execs_per_sec: f64,
+    stability: f64,
+    pub edges: u64,
+    pub restarts: u64,
+    pub tracker: String,
+}
+
+impl Summary {
+    pub fn campaign(&self) -> Campaign {
+        Campaign {
+            runs_per_second: self.execs_per_sec,
+            messages_per_run: self.messages as f64 / self.executions as f64,
+            stability: self.stability,
+        }
+    }
+}
+
+/// A row of `bench reset`.
+#[derive(Deserialize)]
+pub struct Cycle {
+    pub method: String,
+    pub pattern: String,
+    pub p50_us: f64,
+    pub p99_us: f64,
+}
+
+/// A finding is an error: none of these targets should have one.
+pub fn fuzz(rig: &Rig, seconds: u32, target: &[OsString]) -> Result<Summary> {
+    let folder = rig.new_folder()?.join("campaign");
+    let mut fuzz = rig.pinned(BINARY);
+    output(fuzz.args(["fuzz", "--seed", "1", "--seconds", &seconds.to_string(), "-o"]).arg(&folder).args(target))?;
+    Ok(serde_json::from_slice(&fs::read(folder.join("summary.json"))?)?)
+}
+
+pub fn bench_reset(rig: &Rig, arguments: &[OsString]) -> Result<Vec<Cycle>> {
+    Ok(serde_json::from_slice(&output(rig.pinned(BINARY).args(["bench", "reset", "--json"]).args(arguments))?)?)
+}
+
+/// The median time of a cycle by `fork`, in microseconds.
+pub fn fork_time(cycles: &[Cycle], pattern: &str) -> Result<f64> {
+    let fork = cycles.iter().find(|cycle| cycle.method == "fork" && cycle.pattern == pattern);
+    Ok(fork.with_context(|| format!("`bench reset` printed no row for fork with pattern {pattern}"))?.p50_us)
+}

@@ -1,0 +1,54 @@
+//! Measures ipcsnap through its command line, against its peers, in one run on one core.
+
+mod afl;
+mod cases;
+mod ipcsnap;
+mod rig;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::rig::Rig;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Case {
+    /// A small C broker, against AFL++ on the same handlers
+    Kv,
+    /// Stock dbus-daemon, against forking it for each run
+    Dbus,
+    /// The reset alone, against fork
+    Reset,
+}
+
+#[derive(Parser)]
+#[command(name = "cargo bench --bench compare --")]
+struct Arguments {
+    /// The cases to run [default: all]
+    cases: Vec<Case>,
+    /// How long each campaign fuzzes
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// The core that everything runs on [default: the last]
+    #[arg(long)]
+    core: Option<u32>,
+    /// Given by `cargo bench`, and not by `cargo test --all-targets`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    if !arguments.bench {
+        return Ok(());
+    }
+    let rig = Rig::new(arguments.core, arguments.seconds)?;
+    println!("{rig}");
+    for case in if arguments.cases.is_empty() { Case::value_variants() } else { &arguments.cases } {
+        match case {
+            Case::Kv => cases::kv(&rig)?,
+            Case::Dbus => cases::dbus(&rig)?,
+            Case::Reset => cases::reset(&rig)?,
+        }
+    }
+    Ok(())
+}
