@@ -22,3 +22,15 @@ pub enum Error {
     #[error("could not {action}: {cause}; `ipcsnap doctor` shows what this machine allows")]
     System { action: &'static str, cause: io::Error },
 }
+
+/// Says what was being done when a system call failed.
+pub(crate) trait Doing<T> {
+    /// `action` completes "could not ...".
+    fn doing(self, action: &'static str) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: &'static str) -> Result<T> {
+        self.map_err(|cause| Error::System { action, cause: cause.into() })
+    }
+}

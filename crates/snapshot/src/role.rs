@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
     /// A Unix stream socket, or loopback TCP.
@@ -38,7 +38,7 @@ impl fmt::Display for Transport {
 }
 
 /// Which of the launch's programs a process descends from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Origin {
     Setup,
     Command,
@@ -56,7 +56,7 @@ impl fmt::Display for Origin {
 }
 
 /// A process by its place in the tree: `command.2.1` is the first child of the command's second child.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Lineage {
     pub origin: Origin,
     pub births: Vec<u32>,
@@ -78,7 +78,7 @@ impl fmt::Display for Lineage {
 }
 
 /// How to tell, at a write, that it goes into the channel. Numbers count from 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Route {
     /// Anything that a process of `origin` sends to the `number`th socket that began to listen.
     Listener { origin: Origin, number: u32 },
@@ -87,7 +87,7 @@ pub(crate) enum Route {
 }
 
 /// Names a channel on any launch: `command.1 stream 1 to command`, `client listener 1 to command`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Role {
     pub(crate) route: Route,

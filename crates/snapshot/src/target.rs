@@ -50,3 +50,10 @@ impl Default for Target {
         }
     }
 }
+
+impl Target {
+    /// Whether ipcsnap starts the sender.
+    pub(crate) fn has_client(&self) -> bool {
+        self.client.is_some() || self.connect.is_some()
+    }
+}

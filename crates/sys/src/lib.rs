@@ -10,7 +10,6 @@ pub mod ptrace;
 pub mod seccomp;
 pub mod shared;
 pub mod socket;
-pub mod timerfd;
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};

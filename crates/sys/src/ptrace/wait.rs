@@ -60,6 +60,15 @@ pub enum Event {
     Gone(Pid, Status),
 }
 
+impl Event {
+    pub fn tid(&self) -> Pid {
+        match self {
+            Self::Stopped(thread, _) => thread.tid,
+            Self::Gone(tid, _) => *tid,
+        }
+    }
+}
+
 /// Interrupts a wait. It is ignored by default, so nothing else has a use for it.
 const ALARM: Signal = Signal::SIGURG;
 
