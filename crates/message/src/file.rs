@@ -1,40 +1,135 @@
-//! A sequence file, in its binary and text forms.
+//! A sequence file. Its binary form is a magic, a version, the size and checksum of the rest, and then `postcard`.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Protocol, Seed, Sequence};
+use crate::check::at_most;
+use crate::protocol::Protocol;
+use crate::seed::Seed;
+use crate::sequence::Sequence;
+use crate::text;
 
 /// Read no more than this, and one byte, of a file: `load` refuses anything longer.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
+pub(crate) const MAX_CONVERSATIONS: usize = 4096;
+
+/// Like that of PNG, it is no text, and shows a conversion of line ends.
+const MAGIC: &[u8; 12] = b"\x89ipcsnap\r\n\x1a\n";
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SequenceFile {
+    /// The channel's role. In a stranger's file it may hold any character.
     pub channel: String,
     pub after: u32,
     pub launch_seed: u64,
+    /// How many leading steps are as they were recorded, and were accepted. If they no longer are, a replay is stale.
+    pub handshake: u32,
     pub protocol: Protocol,
     pub sequence: Sequence,
-    /// The replies that were seen, reply 0 first; empty if they were not kept.
+    /// The replies that were seen, reply 0 first; empty if they were not kept. The text form has them as comments.
+    #[serde(deserialize_with = "crate::check::short_list")]
     pub replies: Vec<Vec<u8>>,
     /// The further conversations of a recording.
+    #[serde(deserialize_with = "crate::check::short_list")]
     pub others: Vec<Seed>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the file is damaged")]
-pub struct FileError;
+/// Each reads well after the file's name and a colon.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FileError {
+    #[error("the file is empty; give one that `ipcsnap record` or `ipcsnap fuzz` wrote")]
+    Empty,
+    #[error("the file is larger than {} MiB, the limit for a sequence file", MAX_FILE_BYTES >> 20)]
+    TooLarge,
+    #[error(
+        "not a sequence file (it begins \"{}\"); give one that `ipcsnap record` or `ipcsnap fuzz` wrote, \
+         or the text that `ipcsnap show` prints",
+        .start.escape_ascii()
+    )]
+    Foreign { start: Vec<u8> },
+    #[error("the text is saved as UTF-16; save it as UTF-8")]
+    Utf16,
+    #[error("the file has format version {version}, and this ipcsnap reads version {VERSION}; use a newer ipcsnap")]
+    Newer { version: u64 },
+    #[error("the file is truncated: it ends after {size} bytes; copy it again from where it was made")]
+    Truncated { size: usize },
+    #[error("the file is damaged: {0}; copy it again from where it was made")]
+    Damaged(&'static str),
+    #[error("the sequence cannot be played: it has {0}")]
+    Invalid(String),
+    #[error("line {line}, column {column}: {message}")]
+    Syntax { line: usize, column: usize, message: String },
+}
 
 impl SequenceFile {
+    /// Whether `bytes` are meant as a sequence file, sound or not, and so are no raw stream of messages.
+    pub fn recognises(bytes: &[u8]) -> bool {
+        is_binary(bytes) || text::has_heading(bytes)
+    }
+
     /// Reads either form.
     pub fn load(bytes: &[u8]) -> Result<Self, FileError> {
-        postcard::from_bytes(bytes).map_err(|_| FileError)
+        let file = match bytes {
+            [] => return Err(FileError::Empty),
+            _ if bytes.len() > MAX_FILE_BYTES => return Err(FileError::TooLarge),
+            _ if bytes.starts_with(MAGIC) || MAGIC.starts_with(bytes) => Self::decode(bytes)?,
+            _ if is_binary(bytes) => return Err(FileError::Damaged("its magic or its line ends are changed")),
+            [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => return Err(FileError::Utf16),
+            _ => text::parse(bytes)?,
+        };
+        file.check().map_err(FileError::Invalid)?;
+        Ok(file)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FileError> {
+        let truncated = || FileError::Truncated { size: bytes.len() };
+        let mut rest = bytes.get(MAGIC.len()..).ok_or_else(truncated)?;
+        let mut word = || {
+            let (word, after) = rest.split_first_chunk().ok_or_else(truncated)?;
+            rest = after;
+            Ok(u32::from_le_bytes(*word))
+        };
+        // The version is there twice, so that a changed byte is not taken for a newer format.
+        let (version, inverse) = (word()?, word()?);
+        if version != !inverse || version == 0 {
+            return Err(FileError::Damaged("its version is changed"));
+        }
+        if version > VERSION {
+            return Err(FileError::Newer { version: version.into() });
+        }
+        let (size, checksum) = (word()? as usize, word()?);
+        match (crc32fast::hash(rest) == checksum, rest.len().cmp(&size)) {
+            (true, std::cmp::Ordering::Equal) => {}
+            (false, std::cmp::Ordering::Less) => return Err(truncated()),
+            (false, std::cmp::Ordering::Equal) => return Err(FileError::Damaged("its checksum does not match")),
+            _ => return Err(FileError::Damaged("its size is not the one that it states")),
+        }
+        match postcard::take_from_bytes(rest) {
+            Ok((file, [])) => Ok(file),
+            _ => Err(FileError::Damaged("its content is no sequence, or is past the limits of one")),
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.protocol.check()?;
+        at_most(self.others.len(), MAX_CONVERSATIONS, "further conversations")?;
+        self.sequence.check()?;
+        self.others.iter().try_for_each(|other| other.sequence.check())
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a vector takes any length")
+        let content = postcard::to_stdvec(self).expect("every list in a sequence file knows its length");
+        let words = [VERSION, !VERSION, content.len() as u32, crc32fast::hash(&content)];
+        [MAGIC, words.map(u32::to_le_bytes).as_flattened(), &content].concat()
     }
 
+    /// Printable ASCII, whatever the file holds.
     pub fn to_text(&self) -> String {
-        format!("{self:#?}\n")
+        text::Listing(self).to_string()
     }
+}
+
+/// Whether `bytes` begin with the magic, or with what damage leaves of it.
+fn is_binary(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MAGIC[..8]) || bytes.iter().zip(MAGIC).filter(|(byte, expected)| byte == expected).count() > 10
 }

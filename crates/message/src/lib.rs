@@ -1,16 +1,29 @@
 //! Message sequences for ipcsnap: storage, inference and mutation.
 //!
-//! A [`Protocol`] cuts recorded traffic into messages and marks the [`Field`]s of each. From then on a message carries
-//! its own fields, so the [`Mutator`], trimming and the text form work alike whatever found them.
+//! A [`Protocol`] cuts recorded traffic into messages and marks the fields of each. From then on a message carries
+//! its own fields, so the [`Mutator`], the [`Trimmer`] and the text form work alike whatever found them.
 
+mod check;
+mod edit;
+mod field;
 mod file;
+mod framing;
+mod infer;
 mod mutate;
+mod number;
 mod protocol;
+mod rearrange;
+mod seed;
 mod sequence;
+mod text;
 mod traffic;
+mod trim;
 
+pub use check::{MAX_MESSAGE_BYTES, MAX_SEQUENCE_BYTES, MAX_STEPS};
 pub use file::{FileError, MAX_FILE_BYTES, SequenceFile};
-pub use mutate::{Mutator, Trimmer};
-pub use protocol::{Protocol, Seed};
+pub use mutate::Mutator;
+pub use protocol::Protocol;
+pub use seed::Seed;
 pub use sequence::{Closing, Descriptor, Reference, Send, Sequence, Step};
 pub use traffic::{Transfer, Transport};
+pub use trim::Trimmer;

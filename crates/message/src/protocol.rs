@@ -1,67 +1,152 @@
 //! How a channel's bytes are read as messages.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Send, Sequence, Step, Transfer, Transport};
+use crate::field::{Field, Kind, Role};
+use crate::framing::{Framing, Preamble};
+use crate::infer;
+use crate::number::Slot;
+use crate::sequence::Send;
+use crate::traffic::{Stream, Transfer, Transport};
 
-/// Its `Display` form is one line for the user that says what was inferred.
+/// Its `Display` form is one line that tells the user how messages are read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Protocol {
-    inferred: bool,
-    transport: Transport,
+    pub(crate) source: Source,
+    pub(crate) transport: Transport,
+    pub(crate) preamble: Preamble,
+    pub(crate) framing: Framing,
+    /// At most one slot for each role.
+    #[serde(deserialize_with = "crate::check::short_list")]
+    pub(crate) header: Vec<(Role, Slot)>,
 }
 
-/// A recorded sequence with its replies, reply 0 first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seed {
-    pub sequence: Sequence,
-    pub replies: Vec<Vec<u8>>,
+/// Where the fields of messages come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    Bytes,
+    Inferred,
 }
 
-impl Seed {
-    /// Takes the replies (reply 0 first) that playing the sequence gave, and points the references into them. A sender
-    /// that does not wait for each answer records its replies at other steps than a run sees them.
-    pub fn align(&mut self, played: &[Vec<u8>]) {
-        self.replies = played.to_vec();
-    }
+impl Source {
+    pub const NAMES: [(&str, Self); 2] = [("bytes", Self::Bytes), ("inferred", Self::Inferred)];
 }
 
 impl Protocol {
-    pub fn infer(_conversations: &[Vec<Transfer>], transport: Transport) -> Self {
-        Self { inferred: true, transport }
+    /// Learns the framing and the header from the conversations of one channel.
+    pub fn infer(conversations: &[Vec<Transfer>], transport: Transport) -> Self {
+        infer::protocol(conversations, transport)
     }
 
     /// No structure: each write is a message.
     pub fn bytes(transport: Transport) -> Self {
-        Self { inferred: false, transport }
+        Self {
+            source: Source::Bytes,
+            transport,
+            preamble: Preamble::NONE,
+            framing: Framing::Writes,
+            header: Vec::new(),
+        }
     }
 
     pub fn name(&self) -> &str {
-        if self.inferred { "inferred" } else { "bytes" }
+        Source::NAMES[self.source as usize].0
     }
 
-    /// How many messages the sender wrote.
+    pub fn transport(&self) -> Transport {
+        self.transport
+    }
+
+    /// How many messages the sender wrote, or began to.
     pub fn count(&self, conversation: &[Transfer]) -> usize {
-        conversation.iter().filter(|write| write.from_sender).count()
+        self.split(&Stream::of(conversation, true)).len()
     }
 
     /// Where message `after + 1` begins in the last write, which is the sender's pending one; `None` if not yet.
     pub fn boundary(&self, conversation: &[Transfer], after: u32) -> Option<usize> {
-        (self.count(conversation) > after as usize).then_some(0)
+        let pending = conversation.last().filter(|write| write.from_sender)?;
+        let stream = Stream::of(conversation, true);
+        let start = self.split(&stream).get(after as usize)?.start;
+        Some(start.saturating_sub(stream.bytes.len() - pending.bytes.len()))
     }
 
-    /// The messages that follow the first `after`: one seed, several if they are many, none if there are none.
-    pub fn seeds(&self, conversation: &[Transfer], after: u32) -> Vec<Seed> {
-        let writes = conversation.iter().filter(|write| write.from_sender).skip(after as usize);
-        let steps: Vec<_> = writes.map(|write| Step::Send(Send::new(write.bytes.clone()))).collect();
-        if steps.is_empty() { Vec::new() } else { vec![Seed { sequence: Sequence { steps }, replies: Vec::new() }] }
+    /// The messages of a stream; together they are all of it.
+    pub(crate) fn split(&self, stream: &Stream) -> Vec<Range<usize>> {
+        let mut ends = if self.transport.packets { stream.write_ends.clone() } else { self.preamble.ends(stream) };
+        let mut start = ends.last().copied().unwrap_or(0);
+        while start < stream.bytes.len() {
+            start = self.framing.end(stream, start);
+            ends.push(start);
+        }
+        ends.into_iter().scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
+    }
+
+    /// Marks the lengths and the header of a message that has no fields yet.
+    pub(crate) fn mark_header(&self, send: &mut Send) {
+        if self.framing.rule().is_some_and(|rule| !rule.mark(send)) {
+            return;
+        }
+        for &(role, slot) in &self.header {
+            let at = slot.start() + self.header_shift(&send.bytes, slot.start());
+            if send.is_plain(&(at..at + slot.format.width())) {
+                send.mark(Field::new(at, slot.format.width(), Kind::Header(role, slot.format)));
+            }
+        }
+    }
+
+    /// How far a length that is wider than its least has moved the header's byte `place`.
+    pub(crate) fn header_shift(&self, message: &[u8], place: usize) -> usize {
+        let length = self.framing.rule().map(|rule| rule.slot).filter(|slot| slot.start() < place);
+        length.and_then(|slot| Some(slot.read(message)?.1 - slot.format.width())).unwrap_or(0)
+    }
+
+    pub(crate) fn is_big_endian(&self) -> bool {
+        let length = self.framing.rule().map(|rule| rule.slot);
+        length.iter().chain(self.header.iter().map(|(_, slot)| slot)).any(|slot| slot.format.is_big_endian())
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let part = self.framing.rule().and_then(|rule| rule.part);
+        let is_repeated = |role| self.header.iter().filter(|(other, _)| *other == role).count() > 1;
+        if self.framing == Framing::Fixed(0) || part.is_some_and(|part| part.align == 0) {
+            return Err("a framing with a size or an alignment of 0".into());
+        }
+        match self.header.iter().find(|(role, slot)| is_repeated(*role) || !slot.format.is_fixed()) {
+            Some((role, _)) => Err(format!("a {} that is given twice, or has no fixed width", role.name())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} at {}", self.format.name(), self.at)
     }
 }
 
 impl fmt::Display for Protocol {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("each write is a message")
+        match self.preamble {
+            Preamble::NONE => {}
+            Preamble::Writes(1) => write!(out, "one opening write, then ")?,
+            Preamble::Writes(count) => write!(out, "{count} opening writes, then ")?,
+            Preamble::Lines => write!(out, "lines of text, then ")?,
+        }
+        match self.framing {
+            Framing::Writes => write!(out, "each write is a message")?,
+            Framing::Delimited(byte) => write!(out, "messages end with '{}'", byte.escape_ascii())?,
+            Framing::Fixed(size) => write!(out, "messages of {size} bytes")?,
+            Framing::Length(rule) => match (rule.uncounted, rule.part) {
+                (0, None) => write!(out, "length {} counts the whole message", rule.slot)?,
+                (header, None) => write!(out, "length {} counts all after byte {header}", rule.slot)?,
+                (header, Some(part)) => {
+                    write!(out, "lengths {} and {} count all after byte {header}", part.slot, rule.slot)?;
+                }
+            },
+        }
+        self.header.iter().try_for_each(|(role, slot)| write!(out, ", {} {slot}", role.name()))
     }
 }

@@ -25,3 +25,34 @@ pub struct Transfer {
     pub descriptors: Vec<Descriptor>,
     pub at: Duration,
 }
+
+/// All that one side of a conversation wrote, joined.
+#[derive(Default)]
+pub(crate) struct Stream {
+    pub bytes: Vec<u8>,
+    /// Where each write ends.
+    pub write_ends: Vec<usize>,
+    /// Where the other side spoke.
+    pub turn_ends: Vec<usize>,
+}
+
+impl Stream {
+    pub fn of(conversation: &[Transfer], from_sender: bool) -> Self {
+        let mut stream = Self::default();
+        for write in conversation {
+            if write.from_sender == from_sender {
+                stream.bytes.extend_from_slice(&write.bytes);
+                stream.write_ends.push(stream.bytes.len());
+            } else if !write.bytes.is_empty() && stream.turn_ends.last() != Some(&stream.bytes.len()) {
+                stream.turn_ends.push(stream.bytes.len());
+            }
+        }
+        stream
+    }
+
+    /// The end of the write that holds the byte at `place`.
+    pub fn write_end(&self, place: usize) -> usize {
+        let index = self.write_ends.partition_point(|end| *end <= place);
+        self.write_ends.get(index).copied().unwrap_or(self.bytes.len())
+    }
+}

@@ -1,53 +1,200 @@
-//! Mutation of sequences.
+//! Mutation: a few changes to the order of the steps, then a few to the content of messages.
 
-use rand::{Rng, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
+mod descriptors;
+mod dice;
+mod references;
+mod sizes;
+mod steps;
+mod strings;
+mod values;
 
-use crate::{Protocol, Seed, Sequence, Step};
+use dice::Dice;
+use references::Outlet;
 
-pub struct Mutator(Xoshiro256PlusPlus);
+use crate::edit::Owner;
+use crate::field::Role;
+use crate::framing::{Framing, Preamble};
+use crate::protocol::Protocol;
+use crate::rearrange::Rearranger;
+use crate::seed::Seed;
+use crate::sequence::{Send, Sequence};
 
-impl Mutator {
-    /// `seeds` are the recorded sequences: their messages, types and replies are material for every mutation.
-    pub fn new(_protocol: &Protocol, _seeds: &[Seed], seed: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
-    }
+/// No mutation takes a sequence past these. A recorded one that is past them only shrinks.
+const MOST_STEPS: usize = 512;
+const LONGEST_MESSAGE: usize = 80 << 10;
+const MOST_BYTES: usize = 256 << 10;
 
-    /// Pass the same `out` each time: its buffers are used again.
-    pub fn mutate(&mut self, parent: &Sequence, _donor: &Sequence, out: &mut Sequence) {
-        out.clone_from(parent);
-        let [step, at, value, ..] = self.0.next_u64().to_le_bytes();
-        if let Some(Step::Send(send)) = out.steps.get_mut(usize::from(step) % parent.steps.len().max(1)) {
-            let at = usize::from(at) % send.bytes.len().max(1);
-            send.bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte = value);
+/// Seeded: the same calls give the same sequences.
+pub struct Mutator {
+    dice: Dice,
+    rearranger: Rearranger,
+    protocol: Protocol,
+    recorded: Recorded,
+    /// The bytes that a change is about to put into a message.
+    scratch: Vec<u8>,
+    /// How many more bytes the sequence being made may take.
+    room: usize,
+}
+
+/// What the seeds say is usual.
+struct Recorded {
+    seeds: Vec<Seed>,
+    /// The values of the type field, sorted.
+    types: Vec<u64>,
+    outlets: Vec<Outlet>,
+    /// The types of the messages that carried descriptors.
+    carriers: Vec<u64>,
+    mean_steps: usize,
+    mean_message: usize,
+    shortest_message: usize,
+    /// Whether every message is a whole number of four-byte words.
+    is_in_words: bool,
+    /// One integer in this many is taken for a varint. Bodies made of varints have few zeros in a row.
+    varint_rarity: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Bit,
+    Byte,
+    Integer,
+    Type,
+    Resize,
+    String,
+    Borrow,
+    Reference,
+    WrongLength,
+    GuessLength,
+    Descriptors,
+}
+
+const CHANGES: [(Change, usize); 11] = [
+    (Change::Integer, 24),
+    (Change::Resize, 14),
+    (Change::Type, 12),
+    (Change::String, 12),
+    (Change::Byte, 9),
+    (Change::Bit, 7),
+    (Change::Descriptors, 8),
+    (Change::Reference, 6),
+    (Change::Borrow, 5),
+    (Change::WrongLength, 5),
+    (Change::GuessLength, 3),
+];
+
+impl Recorded {
+    fn new(seeds: &[Seed]) -> Self {
+        let sends = seeds.iter().flat_map(|seed| seed.sequence.sends());
+        let set =
+            |values: &mut dyn Iterator<Item = u64>| Vec::from_iter(values.collect::<std::collections::BTreeSet<_>>());
+        let (count, sizes) = (sends.clone().count(), sends.clone().map(|send| send.bytes.len()));
+        let has_wide_integer = |send: &Send| {
+            let body = &send.bytes[send.content(Owner::Body, &Framing::Writes)];
+            body.array_windows().any(|three| *three == [0; 3])
+        };
+        Self {
+            varint_rarity: if sends.clone().filter(|send| has_wide_integer(send)).count() * 4 > count { 64 } else { 3 },
+            seeds: seeds.to_vec(),
+            types: set(&mut sends.clone().filter_map(|send| send.get(Role::Type))),
+            outlets: references::outlets(seeds),
+            carriers: set(&mut sends.filter(|send| !send.descriptors.is_empty()).map(Send::message_type)),
+            mean_steps: count.div_ceil(seeds.len().max(1)),
+            mean_message: sizes.clone().sum::<usize>() / count.max(1),
+            shortest_message: sizes.clone().min().unwrap_or(0),
+            is_in_words: count > 2 && sizes.clone().all(|size| size.is_multiple_of(4)),
         }
     }
 }
 
-/// Offers simpler forms of a sequence, in a fixed order, the biggest cuts first.
-pub struct Trimmer {
-    best: Sequence,
-}
-
-impl Trimmer {
-    pub fn new(_protocol: &Protocol, sequence: Sequence) -> Self {
-        Self { best: sequence }
+impl Mutator {
+    /// `seeds` are the recorded sequences: their messages, types and replies are material for every mutation.
+    pub fn new(protocol: &Protocol, seeds: &[Seed], seed: u64) -> Self {
+        Self {
+            dice: Dice::new(seed),
+            rearranger: Rearranger::default(),
+            protocol: protocol.clone(),
+            recorded: Recorded::new(seeds),
+            scratch: Vec::new(),
+            room: 0,
+        }
     }
 
-    /// Goes on from `candidate`, the last one offered, which proved as good as the original.
-    pub fn keep(&mut self, candidate: Sequence) {
-        self.best = candidate;
+    /// Pass the same `out` each time: its buffers are used again.
+    pub fn mutate(&mut self, parent: &Sequence, donor: &Sequence, out: &mut Sequence) {
+        self.rearranger.copy(parent, out);
+        let size = parent.size();
+        self.room = MOST_BYTES.saturating_sub(size);
+        self.mend_frames(out);
+
+        let is_bloated = size > 8 * self.recorded.mean_steps * self.recorded.mean_message + 1024;
+        let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 5, 8]);
+        let mut focus = None;
+        if self.dice.chance(2, 5) || size == 0 {
+            focus = self.rearrange(parent, donor, out, is_bloated);
+            changes *= usize::from(self.dice.chance(3, 5));
+        }
+        for _ in 0..changes {
+            // Changes to one message add up to more than as many spread over several.
+            let target = focus.filter(|_| self.dice.chance(2, 3)).or_else(|| self.pick_message(out));
+            let Some(index) = target else { break };
+            focus = target;
+            // Not every change applies to every message.
+            (0..4).find_map(|_| self.change(out, index, donor));
+        }
+        if is_bloated && self.dice.one_in(2) {
+            self.shrink_longest(out);
+        }
+        if self.dice.one_in(24) {
+            self.disturb(parent, donor, out);
+        }
     }
 
-    pub fn finish(self) -> Sequence {
-        self.best
+    /// A wrong frame hides all later messages, so it is seldom passed on.
+    fn mend_frames(&mut self, out: &mut Sequence) {
+        for send in out.sends_mut() {
+            if let Some((index, _)) = send.frame().filter(|(_, frame)| frame.pinned && self.dice.chance(3, 4)) {
+                send.pin(index, None);
+            }
+        }
     }
-}
 
-impl Iterator for Trimmer {
-    type Item = Sequence;
+    /// The first step worth changing: the preamble is mostly left alone, as nothing after a broken one is read.
+    fn first_step(&mut self, out: &Sequence) -> usize {
+        if self.protocol.preamble == Preamble::NONE || self.dice.one_in(16) {
+            return 0;
+        }
+        let is_framed = |send: &Send| match self.protocol.framing {
+            Framing::Length(_) => send.frame().is_some(),
+            _ => !send.bytes.ends_with(b"\n") && send.bytes != [0],
+        };
+        out.steps.iter().position(|step| step.send().is_some_and(is_framed)).unwrap_or(0)
+    }
 
-    fn next(&mut self) -> Option<Sequence> {
-        None
+    /// The index of a step that is a message. Later ones are likelier: they meet more state, and spoil less.
+    fn pick_message(&mut self, out: &Sequence) -> Option<usize> {
+        let steps = self.first_step(out)..out.steps.len();
+        let mut start = self.dice.within(steps.clone());
+        if self.dice.one_in(3) {
+            start = start.max(self.dice.within(steps));
+        }
+        (start..out.steps.len()).chain(0..start).find(|index| out.steps[*index].send().is_some())
+    }
+
+    fn change(&mut self, out: &mut Sequence, index: usize, donor: &Sequence) -> Option<()> {
+        let (earlier, later) = out.steps.split_at_mut(index);
+        let send = later.first_mut()?.send_mut()?;
+        match self.dice.weighted(&CHANGES) {
+            Change::Bit => self.flip_bit(send),
+            Change::Byte => self.set_byte(send),
+            Change::Integer => self.change_integer(send),
+            Change::Type => self.change_type(send, donor),
+            Change::Resize => self.resize(send),
+            Change::String => self.change_string(send, donor),
+            Change::Borrow => self.borrow_bytes(send, earlier, donor),
+            Change::Reference => self.change_reference(send, earlier),
+            Change::WrongLength => self.falsify_length(send),
+            Change::GuessLength => self.guess_length(send),
+            Change::Descriptors => self.change_descriptors(send),
+        }
     }
 }
