@@ -82,6 +82,12 @@ impl Fields {
         self.numbers("NSpid").last().or_else(|| self.number("Pid"))?.try_into().ok()
     }
 
+    /// Of a status: whether a set such as `SigCgt` holds the signal.
+    pub fn has_signal(&self, set: &str, signal: i32) -> bool {
+        let set = self.get(set).and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        set.is_some_and(|set| set >> (signal - 1) & 1 != 0)
+    }
+
     /// Of a descriptor: its `O_*` flags.
     pub fn flags(&self) -> Option<i32> {
         i32::from_str_radix(self.get("flags")?, 8).ok()

@@ -61,21 +61,19 @@ pub fn rights(numbers: &[RawFd]) -> Vec<u8> {
     control
 }
 
-fn queue_length(fd: BorrowedFd, request: libc::Ioctl) -> io::Result<usize> {
+/// The bytes waiting to be read from a socket or pipe.
+pub fn unread_input(fd: impl AsFd) -> io::Result<usize> {
     let mut length: libc::c_int = 0;
-    // SAFETY: both requests that come here write one int.
-    check(unsafe { libc::ioctl(fd.as_raw_fd(), request, &raw mut length) })?;
+    // SAFETY: this request writes one int.
+    check(unsafe { libc::ioctl(fd.as_fd().as_raw_fd(), libc::FIONREAD, &raw mut length) })?;
     Ok(length as usize)
 }
 
-/// The bytes waiting to be read from a socket or pipe.
-pub fn unread_input(fd: impl AsFd) -> io::Result<usize> {
-    queue_length(fd.as_fd(), libc::FIONREAD)
-}
-
-/// Zero once the peer of a Unix socket has read all that was sent, or that of a TCP socket has received it.
-pub fn pending_output(fd: impl AsFd) -> io::Result<usize> {
-    queue_length(fd.as_fd(), libc::TIOCOUTQ)
+/// Has a TCP socket send the acknowledgement that it is delaying.
+pub fn acknowledge_now(socket: impl AsFd) -> io::Result<()> {
+    let (fd, on): (_, libc::c_int) = (socket.as_fd().as_raw_fd(), 1);
+    // SAFETY: this option reads one int.
+    check(unsafe { libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_QUICKACK, (&raw const on).cast(), 4) }).map(drop)
 }
 
 pub fn bring_up_loopback() -> io::Result<()> {

@@ -24,6 +24,7 @@ use ipcsnap_sys::procfs::Fields;
 use ipcsnap_sys::ptrace::{self, Event, Status, Stop, Stopped};
 use output::Output;
 use stages::Stage;
+pub(crate) use tree::Timers;
 use tree::{Thread, Tree};
 
 use crate::error::Doing;

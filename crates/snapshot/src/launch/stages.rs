@@ -100,9 +100,9 @@ impl Launch {
     /// Whether all have long been blocked, and no timeout will wake them in time.
     pub fn is_stuck(&mut self) -> bool {
         const LONG: Duration = Duration::from_secs(1);
-        let has_timers = |timers: &super::tree::Timers| timers.alarm || timers.descriptors || !timers.posix.is_empty();
+
         self.quiet_for() > LONG
-            && !self.tree.alive().any(|(_, process)| has_timers(&process.timers))
+            && !self.tree.alive().any(|(_, process)| process.timers.any())
             && self.is_idle(|_| true)
             && self.timed_calls(|_| true, self.target.startup_timeout).is_empty()
     }

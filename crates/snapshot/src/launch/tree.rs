@@ -21,6 +21,12 @@ pub(crate) struct Timers {
     pub posix: Vec<u64>,
 }
 
+impl Timers {
+    pub fn any(&self) -> bool {
+        self.alarm || self.descriptors || !self.posix.is_empty()
+    }
+}
+
 pub(crate) struct Process {
     pub pid: Pid,
     pub lineage: Lineage,

@@ -1,0 +1,137 @@
+//! Plays a program on a fresh launch: the real kernel, real threads, and no agent.
+
+mod clock;
+mod descriptors;
+mod fate;
+mod sender;
+mod supervise;
+mod time;
+mod timers;
+
+use std::time::{Duration, Instant};
+
+use clock::Clock;
+use fate::Fate;
+use sender::Sender;
+use time::Patience;
+
+use crate::error::Doing;
+use crate::launch::{Launch, on_own_thread};
+use crate::pause::{Ends, Paused, pause};
+use crate::program::{Op, Reader, Send};
+use crate::traffic::ProcessId;
+use crate::{Boundary, End, Error, Limits, Report, Result, Target};
+
+/// Replies past this many bytes in one run are dropped, as the agent drops them.
+const MAX_REPLY_BYTES: usize = 1 << 24;
+
+pub fn replay_native(target: &Target, boundary: &Boundary, program: &[u8], limits: &Limits) -> Result<Report> {
+    on_own_thread(|| Replay::new(pause(target, boundary)?, limits)?.play(program))
+}
+
+struct Replay {
+    sender: Sender,
+    sender_id: ProcessId,
+    receiver: ProcessId,
+    /// Processes from this one on were started after the boundary.
+    first_newborn: ProcessId,
+    channel: Ends,
+    clock: Clock,
+    fate: Fate,
+    timeout: Duration,
+    /// Counts from 1.
+    step: u32,
+    patience: Patience,
+    /// The ptrace stops of this step.
+    stops: u32,
+    /// When it began, and the processor time that the receiver had used by then.
+    step_began: (Instant, Duration),
+    replies: Vec<Vec<u8>>,
+    launch: Launch,
+}
+
+impl Replay {
+    fn new(paused: Paused, limits: &Limits) -> Result<Self> {
+        let modules = paused.modules()?;
+        let Paused { receiver, sender, channel, greeting, gate, mut launch } = paused;
+        let fate = Fate::new(&receiver.threads[0].stopped, modules, launch.sandbox.init, limits)
+            .doing("watch the receiver")?;
+        let writer = sender.threads.into_iter().map(|thread| thread.stopped).find(|thread| thread.tid() == gate.tid);
+        let writer = writer.ok_or_else(|| Error::Lost("the sender's thread ended at the boundary".into()))?;
+        let puppet = Sender::new(writer, sender.pid, &gate, &channel, &launch.traffic.sockets)
+            .doing("take the sender's place")?;
+        launch.stopped.extend(receiver.threads.into_iter().map(|thread| (thread.stopped.tid(), thread.stopped)));
+        launch.replaying = true;
+        launch.output.take();
+        let mut replay = Self {
+            sender: puppet,
+            sender_id: sender.id,
+            receiver: receiver.id,
+            first_newborn: launch.tree.processes.len(),
+            channel,
+            clock: Clock::new(),
+            fate,
+            timeout: limits.timeout,
+            step: 0,
+            patience: Patience::default(),
+            stops: 0,
+            step_began: (Instant::now(), Duration::ZERO),
+            replies: vec![greeting],
+            launch,
+        };
+        replay.release(|_| true);
+        Ok(replay)
+    }
+
+    fn play(mut self, program: &[u8]) -> Result<Report> {
+        self.settle()?;
+        let mut ops = Reader(program).peekable();
+        while let Some(op) = ops.next().filter(|_| self.fate.end.is_none()) {
+            self.step += 1;
+            self.patience = Patience::for_step(self.clock.now());
+            let waits = !matches!(&op, Op::Send(send) if !send.wait) || ops.peek().is_none();
+            if !waits {
+                // It is to find this message and the next together.
+                self.hold(self.receiver)?;
+            }
+            match op {
+                Op::Connect => self.sender.connect(&mut self.launch.traffic.sockets),
+                Op::Send(send) => self.send(&send),
+                Op::Shutdown { connection, closing } => self.sender.shut_down(connection, closing),
+                Op::Advance { nanoseconds } => self.patience.advance_by(self.clock.now(), nanoseconds),
+            }
+            if waits {
+                let receiver = self.receiver;
+                self.release(|process| process == receiver);
+                self.settle()?;
+            }
+        }
+        self.collect();
+        let end = self.fate.end.take().unwrap_or(if self.sender.is_hung_up_on() { End::HungUp } else { End::Idle });
+        Ok(Report {
+            end,
+            replies: self.replies,
+            messages_read: self.sender.messages_read,
+            output: self.launch.output.take(),
+        })
+    }
+
+    fn send(&mut self, send: &Send) {
+        let mut bytes = send.bytes.to_vec();
+        for reference in send.references() {
+            reference.apply(self.replies.get(reference.reply as usize).map_or(&[], Vec::as_slice), &mut bytes);
+        }
+        self.sender.send(send.connection, bytes, send.descriptors());
+        self.replies.push(Vec::new());
+    }
+
+    /// Returns whether the receiver had written anything.
+    fn collect(&mut self) -> bool {
+        let room = MAX_REPLY_BYTES.saturating_sub(self.replies[1..].iter().map(Vec::len).sum());
+        let mut written = Vec::new();
+        let found = self.sender.collect(&mut written);
+        written.truncate(room);
+        self.replies.last_mut().into_iter().for_each(|reply| reply.append(&mut written));
+        found
+    }
+}
