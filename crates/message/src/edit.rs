@@ -56,12 +56,16 @@ impl Send {
         for _ in 0..SETTLING_PASSES {
             let mut moved = false;
             for index in 0..self.fields.len() {
-                let field = &mut self.fields[index];
-                moved |= match &mut field.kind {
+                let field = self.fields[index];
+                moved |= match &mut self.fields[index].kind {
                     Kind::Length(length) if !length.pinned => {
                         length.pinned = length.counted() > length.format.max();
-                        let encoded = length.format.encode(length.counted());
-                        self.rewrite(index, &encoded)
+                        let (format, value) = (length.format, field.derived(length));
+                        if format.is_fixed() {
+                            format.write(value, &mut self.bytes[field.range()]);
+                            continue;
+                        }
+                        self.rewrite(index, &format.encode(value))
                     }
                     Kind::Padding(multiple) => {
                         let width = field.at.next_multiple_of((*multiple).into()) - field.at;

@@ -93,6 +93,15 @@ impl Field {
         })
     }
 
+    /// The value that a length should have. One of varying width that counts itself may have two, and takes the smaller.
+    pub fn derived(&self, length: &Length) -> u64 {
+        if length.format.is_fixed() || !length.span().contains(&self.range().start) {
+            return length.counted();
+        }
+        let others = length.counted().saturating_sub(self.width.into());
+        (others + 1..).find(|total| others + length.format.encode(*total).len() as u64 == *total).unwrap_or(others)
+    }
+
     pub fn format(&self) -> Option<Format> {
         match self.kind {
             Kind::Length(Length { format, .. }) | Kind::Header(_, format) => Some(format),
@@ -137,7 +146,7 @@ impl Send {
         let Some((range, Some(format))) = self.header(role).map(|field| (field.range(), field.format())) else {
             return false;
         };
-        self.bytes[range].copy_from_slice(&format.encode(value));
+        format.write(value, &mut self.bytes[range]);
         true
     }
 

@@ -96,8 +96,7 @@ impl Format {
         let mut bytes = [0; 20];
         let mut width = self.width();
         match self {
-            U8 | U16Le | U32Le | U64Le => bytes[..8].copy_from_slice(&value.to_le_bytes()),
-            U16Be | U32Be | U64Be => bytes[..8].copy_from_slice(&(value << (64 - 8 * width)).to_be_bytes()),
+            U8 | U16Le | U32Le | U64Le | U16Be | U32Be | U64Be => self.write(value, &mut bytes[..width]),
             Leb128 => {
                 width = (value | 1).ilog2() as usize / 7 + 1;
                 for (index, byte) in bytes[..width].iter_mut().enumerate() {
@@ -122,12 +121,37 @@ impl Format {
         Encoded { bytes, width }
     }
 
+    /// Fills `out`, which is as wide as this fixed format.
+    #[inline]
+    pub fn write(self, value: u64, out: &mut [u8]) {
+        let ordered = if self.is_big_endian() { value.swap_bytes() >> (64 - 8 * out.len()) } else { value };
+        // A copy of a known size is one store, where any other is a call.
+        let bytes = ordered.to_le_bytes();
+        match out.len() {
+            1 => out.copy_from_slice(&bytes[..1]),
+            2 => out.copy_from_slice(&bytes[..2]),
+            4 => out.copy_from_slice(&bytes[..4]),
+            _ => out.copy_from_slice(&bytes),
+        }
+    }
+
     /// The integer at the start of `bytes`, and its width. Only the shortest encoding of a value is one.
+    #[inline]
     pub fn read(self, bytes: &[u8]) -> Option<(u64, usize)> {
-        let fold = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        Some(match self {
+            U8 => ((*bytes.first()?).into(), 1),
+            U16Le => (u16::from_le_bytes(*bytes.first_chunk()?).into(), 2),
+            U16Be => (u16::from_be_bytes(*bytes.first_chunk()?).into(), 2),
+            U32Le => (u32::from_le_bytes(*bytes.first_chunk()?).into(), 4),
+            U32Be => (u32::from_be_bytes(*bytes.first_chunk()?).into(), 4),
+            U64Le => (u64::from_le_bytes(*bytes.first_chunk()?), 8),
+            U64Be => (u64::from_be_bytes(*bytes.first_chunk()?), 8),
+            Leb128 | Bincode | Decimal => self.read_varying(bytes)?,
+        })
+    }
+
+    fn read_varying(self, bytes: &[u8]) -> Option<(u64, usize)> {
         let value = match self {
-            U8 | U16Be | U32Be | U64Be => return Some((bytes.get(..self.width())?.iter().fold(0, fold), self.width())),
-            U16Le | U32Le | U64Le => return Some((bytes.get(..self.width())?.iter().rfold(0, fold), self.width())),
             Leb128 => {
                 let last = bytes.iter().take(10).position(|byte| *byte < 0x80)?;
                 bytes[..=last].iter().rfold(0, |value: u64, byte| value << 7 | u64::from(byte & 0x7f))
@@ -136,7 +160,7 @@ impl Format {
                 marker @ 251..=253 => Self::fixed(2 << (marker - 251), false).read(&bytes[1..])?.0,
                 small => small.into(),
             },
-            Decimal => {
+            _ => {
                 let mut digits = bytes.iter().take(21).take_while(|byte| byte.is_ascii_digit());
                 digits.try_fold(0u64, |value, digit| value.checked_mul(10)?.checked_add((digit - b'0').into()))?
             }

@@ -221,8 +221,11 @@ impl Clone for Send {
         let Self { connection, wait, bytes, references, descriptors, fields } = source;
         (self.connection, self.wait) = (*connection, *wait);
         self.bytes.clone_from(bytes);
-        self.references.clone_from(references);
-        self.descriptors.clone_from(descriptors);
         self.fields.clone_from(fields);
+        // Most messages have neither, and a copy of nothing still costs a call.
+        if self.references.len() + references.len() + self.descriptors.len() + descriptors.len() > 0 {
+            self.references.clone_from(references);
+            self.descriptors.clone_from(descriptors);
+        }
     }
 }

@@ -43,14 +43,14 @@ fn unexplained(protocol: &Protocol, reply: &[u8]) -> Vec<bool> {
     free
 }
 
-/// Each run of three bytes that are not all small and never zero, which is unlikely to be seen twice by chance, and its place.
+/// Each run of three bytes that are mostly large and never zero, which is unlikely to be seen twice by chance, and its place.
 fn triples(bytes: &[u8]) -> impl Iterator<Item = (usize, [u8; 3])> {
     let searched = &bytes[..bytes.len().min(TOKEN_SEARCH)];
     searched
         .array_windows()
         .copied()
         .enumerate()
-        .filter(|(_, triple)| !triple.contains(&0) && triple.iter().any(|byte| *byte >= 8))
+        .filter(|(_, triple)| !triple.contains(&0) && triple.iter().filter(|byte| **byte >= 16).count() >= 2)
 }
 
 fn mark_tokens(protocol: &Protocol, dialogue: &mut Dialogue, origins: &mut [Vec<bool>]) {

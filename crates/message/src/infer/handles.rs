@@ -147,7 +147,7 @@ impl Handles<'_> {
         match self.format.width() {
             _ if is_constant => false,
             1 => ends_reply && (varies || uses.len() >= 2),
-            2 => varies || value > 255 || ends_reply && uses.len() >= 2,
+            2 => varies || value >= 1 << 12 || ends_reply && (value > 255 || uses.len() >= 2),
             _ if value >= 1 << 16 => varies || ends_reply,
             _ => varies || value > 2 || uses.len() >= 2 || ends_reply && begins_body,
         }

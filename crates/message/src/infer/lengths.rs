@@ -132,7 +132,9 @@ impl Search<'_> {
         // A length that lies before a gap is taken only if no other explains the bytes that it would count.
         let mut distant = None;
         let (mut at, mut searched) = (range.start, 0);
-        while at < range.end && searched < SEARCHED_BYTES && self.send.fields.len() < MOST_LENGTHS {
+        let is_opaque = depth > 0 && zeros(&self.send.bytes[range.clone()]) * 16 <= range.len();
+        let patience = if is_opaque { 4 } else { SEARCHED_BYTES };
+        while at < range.end && searched < patience && self.send.fields.len() < MOST_LENGTHS {
             let found = self.candidates(at, range.end).find_map(|candidate| self.evident(candidate, range.end));
             let Some(found) = found else {
                 distant = distant.or_else(|| {
@@ -272,7 +274,9 @@ fn counts_blob(bytes: &[u8], candidate: Candidate) -> bool {
     let holds_strings = inner.is_some_and(|inner| {
         inner.value > 0 && counts_string(&bytes[..span.end], inner) && chain(&bytes[..span.end], inner, 0).is_some()
     });
-    candidate.width() > 1 && candidate.value >= 8 && (is_dense || holds_strings)
+    // In random data, two bytes often count some stretch of it.
+    let is_small = candidate.value < 1 << (4 * candidate.width().min(4));
+    candidate.format.width() > 1 && candidate.value >= 8 && (is_dense && is_small || holds_strings)
 }
 
 /// Counted values, `tag` bytes apart, that end exactly where `bytes` do.
@@ -286,6 +290,14 @@ fn chain(bytes: &[u8], first: Candidate, tag: usize) -> Option<Vec<Candidate>> {
     }
     // Narrow lengths and empty values chain by chance.
     let filled = links.iter().filter(|link| link.value > 0).count();
-    let needed = if first.format.width() == 1 { 3 } else { 2 };
-    (end == bytes.len() && filled >= needed && (links.len() - filled) * 2 <= filled).then_some(links)
+    let is_sound = |link: &Candidate| {
+        let span = link.following();
+        let has_small_tag = tag > 0 && link.at.checked_sub(tag).is_some_and(|start| bytes[start] < 32);
+        link.value > 0 && !is_inside_text(bytes, span.end) && (has_small_tag || is_string(&bytes[span]))
+    };
+    let is_likely = match first.format.width() {
+        1 => filled >= 3 && links.iter().all(is_sound),
+        _ => filled >= 2 && (links.len() - filled) * 2 <= filled,
+    };
+    (end == bytes.len() && is_likely).then_some(links)
 }

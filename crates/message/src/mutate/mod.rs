@@ -127,7 +127,7 @@ impl Mutator {
         self.mend_frames(out);
 
         let is_bloated = size > 8 * self.recorded.mean_steps * self.recorded.mean_message + 1024;
-        let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 5, 8]);
+        let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 6]);
         let mut focus = None;
         if self.dice.chance(2, 5) || size == 0 {
             focus = self.rearrange(parent, donor, out, is_bloated);
@@ -139,7 +139,7 @@ impl Mutator {
             let Some(index) = target else { break };
             focus = target;
             // Not every change applies to every message.
-            (0..4).find_map(|_| self.change(out, index, donor));
+            (0..8).find_map(|_| self.change(out, index, donor));
         }
         if is_bloated && self.dice.one_in(2) {
             self.shrink_longest(out);

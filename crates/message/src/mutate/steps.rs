@@ -56,7 +56,7 @@ impl Mutator {
         let sources = [parent, donor, recorded];
         let mut newest = None;
         self.rearranger.begin(out);
-        for _ in 0..*self.dice.pick(&[1, 1, 1, 1, 2, 2, 3]) {
+        for _ in 0..*self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 2, 2, 3]) {
             // The longer a sequence is for its protocol, the more it is cut.
             let usual = 2 * self.recorded.mean_steps + 6;
             let excess = out.steps.len().saturating_sub(usual) + if is_bloated { usual } else { 0 };

@@ -102,6 +102,8 @@ impl Mutator {
 
     /// Changes the integer at `at` if it is written in digits, or may be a varint: its width changes with its value.
     pub(super) fn change_written_integer(&mut self, send: &mut Send, at: usize) -> Option<()> {
+        let is_varint = self.dice.one_in(self.recorded.varint_rarity);
+        (is_varint || send.bytes[at].is_ascii_digit()).then_some(())?;
         let body = send.content(Owner::Body, &self.protocol.framing);
         body.contains(&at).then_some(())?;
         let digits = run_at(&send.bytes, body.clone(), at, |byte| byte.is_ascii_digit());
@@ -109,14 +111,9 @@ impl Mutator {
         let (format, start) = if is_text && !digits.is_empty() {
             (Format::Decimal, digits.start)
         } else {
-            let mut narrow = send.lengths().map(|(_, length)| length.format).filter(|format| format.width() == 1);
-            let format = match narrow.next() {
-                Some(format @ (Format::Leb128 | Format::Bincode)) => self.dice.one_in(2).then_some(format),
-                _ => self
-                    .dice
-                    .one_in(self.recorded.varint_rarity)
-                    .then(|| *self.dice.pick(&[Format::Leb128, Format::Bincode])),
-            };
+            let mut formats = send.lengths().map(|(_, length)| length.format);
+            let known = formats.find(|format| matches!(format, Format::Leb128 | Format::Bincode));
+            let format = is_varint.then(|| known.unwrap_or(*self.dice.pick(&[Format::Leb128, Format::Bincode])));
             (format?, at)
         };
         let (old, width) = format.read(&send.bytes[start..body.end])?;

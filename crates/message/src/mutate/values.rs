@@ -101,14 +101,15 @@ impl Mutator {
         }
         // Of two readings, the smaller is mostly the right one.
         let usual = self.protocol.is_big_endian();
-        let [(format, old), (other, other_old)] = [usual, !usual].map(|big| {
+        let reading = |big| {
             let format = Format::fixed(width, big);
             (format, format.read(&send.bytes[place.start..]).map_or(0, |(value, _)| value))
-        });
+        };
+        let ((format, old), (other, other_old)) = (reading(usual), reading(!usual));
         let is_other = self.dice.chance(if other_old < old { 8 } else { 1 }, 16);
         let (format, old) = if is_other { (other, other_old) } else { (format, old) };
         let value = self.other_value(send, old, format.max());
-        send.bytes[place].copy_from_slice(&format.encode(value));
+        format.write(value, &mut send.bytes[place]);
         Some(())
     }
 

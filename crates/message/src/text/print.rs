@@ -226,7 +226,8 @@ fn field(send: &Send, index: usize) -> String {
         Kind::Padding(multiple) => format!("pad({multiple})"),
         Kind::Header(role, format) => format!("{}({}, {value})", role.name(), format.name()),
         Kind::Length(length) => {
-            let pinned = if length.pinned || value != length.counted() { format!(", {value}") } else { String::new() };
+            let pinned =
+                if length.pinned || value != field.derived(&length) { format!(", {value}") } else { String::new() };
             let word = if length.frame { "frame" } else { "length" };
             format!("{word}({}, {}{pinned})", length.format.name(), span_name(send, index))
         }

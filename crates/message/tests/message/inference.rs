@@ -186,3 +186,18 @@ proptest! {
         prop_assert_eq!(played, recorded.collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn bytes_that_fit_by_chance_are_no_lengths_and_no_references() {
+    let bus = "org.freedesktop.DBus";
+    let fields = [(1, b'o', "/"), (2, b's', bus), (3, b's', "RequestName"), (6, b's', bus)];
+    let mut conversation = layouts::dbus().conversation;
+    conversation.push(sent(layouts::dbus_message(1, 3, &fields, Some("a.bc"))));
+    let text = Learnt::new(&conversation).text();
+    assert!(!text.contains("copy(") && !text.contains("length(u8") && !text.contains("pad(4)"), "{text}");
+
+    let noise: Vec<_> = (1..=1024u32).map(|index| (index * index).wrapping_mul(0x9e37_79b9).to_be_bytes()[0]).collect();
+    let blob = [&words(&[1024]), &noise[..], &words(&[0])].concat();
+    let text = Learnt::new(&[sent(request(1, 0, &blob)), sent(request(2, 0, b""))]).text();
+    assert_eq!(text.matches("length(").count(), 1, "{text}");
+}

@@ -1,4 +1,4 @@
-use ipcsnap_message::{SequenceFile, Step};
+use ipcsnap_message::{SequenceFile, Step, Trimmer};
 
 use crate::layouts::{self, dbus_message};
 use crate::support::*;
@@ -98,4 +98,27 @@ fn further_conversations_and_every_step_are_read() {
     ] if (send.connection, send.wait, &send.bytes[..]) == (1, false, &[1, 0])));
     assert_eq!(file.others.len(), 1);
     assert_eq!(SequenceFile::load(file.to_text().as_bytes()), Ok(file));
+}
+
+#[test]
+fn example_in_the_manual_is_what_show_prints() {
+    let Ok(manual) = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/sequences.md")) else {
+        assert!(std::env::var_os("CI").is_none(), "docs/sequences.md is missing");
+        return eprintln!("skipped: a package has no docs/sequences.md");
+    };
+    let example = manual.split("```").nth(1).unwrap().trim_start_matches("text\n");
+    let replies = vec![Vec::new(), words(&[1, 4, 17])];
+    assert_eq!(SequenceFile { replies, ..SequenceFile::load(example.as_bytes()).unwrap() }.to_text(), example);
+}
+
+#[test]
+fn length_that_counts_its_own_digits_round_trips_at_every_size() {
+    let file =
+        load("protocol inferred framing length decimal at 0 send all{ frame(decimal, all) \" abcdefghij\" }").unwrap();
+    for candidate in
+        Trimmer::new(&file.protocol, file.sequence.clone()).flat_map(|one| Trimmer::new(&file.protocol, one))
+    {
+        let shortened = SequenceFile { sequence: candidate, ..file.clone() };
+        assert_eq!(SequenceFile::load(shortened.to_text().as_bytes()), Ok(shortened));
+    }
 }
