@@ -185,10 +185,10 @@ impl Search<'_> {
             return None;
         }
         // Bytes that are mostly zeros are more often integers, after one that happens to equal their size.
-        let is_data = zeros(&bytes[span.clone()]) * 4 <= span.len() || candidate.width() >= 4 && span.len() > 8;
+        let is_data = || zeros(&bytes[span.clone()]) * 4 <= span.len() || candidate.width() >= 4 && span.len() > 8;
         let is_last = span.end == end
             && candidate.value + candidate.width() > 2
-            && (is_data || self.peers_vary())
+            && (is_data() || self.peers_vary())
             && self.peers_agree(candidate, 0);
         if counts_string(bytes, candidate) || is_last || counts_blob(bytes, candidate) {
             return Some(vec![(candidate, span)]);
@@ -269,14 +269,14 @@ fn counts_string(bytes: &[u8], candidate: Candidate) -> bool {
 fn counts_blob(bytes: &[u8], candidate: Candidate) -> bool {
     let span = candidate.following();
     let blob = &bytes[span.clone()];
-    let is_dense = zeros(blob) * 16 <= blob.len() && !is_text(blob) && !is_inside_text(bytes, span.end);
+    let is_dense = || zeros(blob) * 16 <= blob.len() && !is_text(blob) && !is_inside_text(bytes, span.end);
     let inner = Candidate::read(&bytes[..span.end], span.start, candidate.format);
     let holds_strings = inner.is_some_and(|inner| {
         inner.value > 0 && counts_string(&bytes[..span.end], inner) && chain(&bytes[..span.end], inner, 0).is_some()
     });
     // In random data, two bytes often count some stretch of it.
     let is_small = candidate.value < 1 << (4 * candidate.width().min(4));
-    candidate.format.width() > 1 && candidate.value >= 8 && (is_dense && is_small || holds_strings)
+    candidate.format.width() > 1 && candidate.value >= 8 && (is_small && is_dense() || holds_strings)
 }
 
 /// Counted values, `tag` bytes apart, that end exactly where `bytes` do.
@@ -287,6 +287,9 @@ fn chain(bytes: &[u8], first: Candidate, tag: usize) -> Option<Vec<Candidate>> {
         let link = Candidate::read(bytes, end + tag, first.format)?;
         end = link.following().end;
         links.push(link);
+    }
+    if end != bytes.len() {
+        return None;
     }
     // Narrow lengths and empty values chain by chance.
     let filled = links.iter().filter(|link| link.value > 0).count();
@@ -299,5 +302,5 @@ fn chain(bytes: &[u8], first: Candidate, tag: usize) -> Option<Vec<Candidate>> {
         1 => filled >= 3 && links.iter().all(is_sound),
         _ => filled >= 2 && (links.len() - filled) * 2 <= filled,
     };
-    (end == bytes.len() && is_likely).then_some(links)
+    is_likely.then_some(links)
 }
