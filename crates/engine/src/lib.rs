@@ -1,3 +1,26 @@
 //! The fuzzing engine of ipcsnap: queue, findings and campaign folder.
 
-pub use ipcsnap_snapshot::run_helper_if_asked;
+mod bench;
+mod campaign;
+mod error;
+mod executor;
+mod files;
+mod finding;
+mod folder;
+mod inputs;
+mod queue;
+mod replay;
+mod setup;
+mod survey;
+mod translate;
+
+pub use bench::{Bench, Timing, available_mib};
+pub use campaign::{Event, Settings, Until, fuzz};
+pub use error::{Error, Result};
+pub use files::{read_file, read_sequence, write_file};
+pub use finding::{Fault, Finding, Kind};
+pub use folder::{Summary, finding_files};
+pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
+pub use replay::{Outcome, Replay, describe_end, replay};
+pub use setup::{DEFAULT_TIMEOUT, Scene, Setup};
+pub use survey::Survey;

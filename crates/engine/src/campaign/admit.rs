@@ -1,0 +1,109 @@
+//! Takes sequences into the queue, and checks that they run the same way each time.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Instant;
+
+use ipcsnap_message::{Sequence, Trimmer};
+use ipcsnap_snapshot::{Block, Trace};
+
+use super::Campaign;
+use crate::folder::Shelf;
+use crate::queue::Entry;
+use crate::replay::is_rejection;
+use crate::{Fault, Kind, Result};
+
+const TRIM_RUNS: usize = 96;
+
+/// What a sequence does when it is traced.
+pub struct Measured {
+    pub entry: Entry,
+    pub blocks: Vec<Block>,
+    pub replies: Vec<Vec<u8>>,
+}
+
+impl Campaign<'_> {
+    pub(super) fn admit_mutant(&mut self, sequence: &Sequence, new_blocks: &[Block], parent: usize) -> Result<()> {
+        let trimmed = self.trim(sequence, new_blocks, parent)?;
+        let measured = self.measure(trimmed, Some(parent))?;
+        self.executor.cover(new_blocks);
+        let Some(mut measured) = measured else { return Ok(()) };
+        measured.entry.unstable |= !new_blocks.iter().all(|block| measured.blocks.binary_search(block).is_ok());
+        measured.entry.depth = self.queue.entries()[parent].depth + 1;
+        self.status.note_find();
+        self.store(measured, &self.provenance(Some(parent)))
+    }
+
+    /// Cuts away all that the new blocks do not need. They are still armed, so each try is an ordinary run.
+    fn trim(&mut self, sequence: &Sequence, new_blocks: &[Block], parent: usize) -> Result<Sequence> {
+        let mut trimmer = Trimmer::new(&self.scene.protocol, sequence.clone());
+        for _ in 0..TRIM_RUNS {
+            let Some(candidate) = trimmer.next().filter(|_| !self.is_over()) else { break };
+            let Some(mut notable) = self.executor.probe(&candidate)? else { continue };
+            if let Some(fault) = Fault::of(&notable.report) {
+                let is_slow = fault.kind == Kind::Hang;
+                self.on_fault(fault, &candidate, &[], Some(parent))?;
+                if is_slow {
+                    break;
+                }
+                continue;
+            }
+            notable.new_blocks.sort_unstable();
+            if new_blocks.iter().all(|block| notable.new_blocks.binary_search(block).is_ok()) {
+                trimmer.keep(candidate);
+            }
+        }
+        Ok(trimmer.finish())
+    }
+
+    /// Traces `sequence` twice. `None` if it faults, which is then dealt with, or loses the target.
+    pub(super) fn measure(&mut self, sequence: Sequence, parent: Option<usize>) -> Result<Option<Measured>> {
+        let Some(first) = self.executor.trace(&sequence)? else { return Ok(None) };
+        if let Some(fault) = Fault::of(&first.report) {
+            return self.on_fault(fault, &sequence, &[], parent).map(|()| None);
+        }
+        self.executor.cover(&first.blocks);
+        let start = Instant::now();
+        self.executor.run(&sequence, self.executor.hang_timeout())?;
+        let time = start.elapsed();
+        let fingerprint = fingerprint_of(&first);
+        let unstable = self.executor.trace(&sequence)?.is_none_or(|second| fingerprint_of(&second) != fingerprint);
+        let Trace { report, blocks, cost, .. } = first;
+        let (messages_read, rejected) = (report.messages_read, is_rejection(&report.end));
+        let entry = Entry { sequence, cost, messages_read, rejected, fingerprint, unstable, time, ..Entry::default() };
+        Ok(Some(Measured { entry, blocks, replies: report.replies }))
+    }
+
+    pub(super) fn store(&mut self, Measured { entry, blocks, replies }: Measured, label: &str) -> Result<()> {
+        let stored = self.folder.store(Shelf::Queue, label, &self.scene.file(entry.sequence.clone(), replies))?;
+        self.queue.add(Entry { id: stored.id, ..entry }, &blocks);
+        Ok(())
+    }
+
+    /// State that leaks from run to run may take many runs to show.
+    pub(super) fn recheck(&mut self, index: usize) -> Result<()> {
+        let entry = &self.queue.entries()[index];
+        if entry.fingerprint.is_none() {
+            return Ok(());
+        }
+        if self.executor.trace(&entry.sequence)?.is_some_and(|trace| fingerprint_of(&trace) != entry.fingerprint) {
+            self.queue.mark_unstable(index);
+        }
+        Ok(())
+    }
+
+    /// The part of a file's name that says where and when it was found.
+    pub(super) fn provenance(&self, parent: Option<usize>) -> String {
+        let (milliseconds, runs) = ((self.status.seconds() * 1000.0) as u64, self.status.executions(&self.executor));
+        match parent.map(|parent| self.queue.entries()[parent].id) {
+            Some(source) => format!("src:{source:06},time:{milliseconds},execs:{runs},op:havoc"),
+            None => format!("time:{milliseconds},execs:{runs},op:seed"),
+        }
+    }
+}
+
+fn fingerprint_of(trace: &Trace) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    // Reply 0 is the launch's, not the run's.
+    (trace.report.replies.get(1..), &trace.blocks, std::mem::discriminant(&trace.report.end)).hash(&mut hasher);
+    Some(hasher.finish())
+}

@@ -1,0 +1,51 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Each message names the cause and the next step.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Target(#[from] ipcsnap_snapshot::Error),
+    #[error("could not {action} {path:?}: {cause}")]
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{path:?} cannot be used as a sequence: {cause}")]
+    BadSequence { path: PathBuf, cause: String },
+    #[error("{path:?} cannot be used for `--known`: {cause}; give a campaign folder, findings, or one id to a line")]
+    BadKnown { path: PathBuf, cause: String },
+    #[error("{0:?} holds no input; give `-i` a file, or a folder with files in it")]
+    NoInput(PathBuf),
+    #[error("the sender wrote {count} message(s), so `--after {after}` leaves none to fuzz; give a smaller number")]
+    NothingAfter { after: u32, count: usize },
+    #[error("nothing was recorded to start from; give a message with `-i`, or a sender with `--client`")]
+    NoSeeds,
+    #[error("{0:?} is not empty and is not an ipcsnap campaign, so it is left alone; give `-o` a new folder")]
+    Occupied(PathBuf),
+    #[error("{0:?} is not an ipcsnap campaign; give the folder that `fuzz -o` made, or a sequence file")]
+    NotACampaign(PathBuf),
+    #[error("another campaign is running in {0:?}; stop it, or give `-o` another folder")]
+    Locked(PathBuf),
+    #[error("the campaign in {folder:?} fuzzes {theirs}, not {ours}; use the same options, or give `-o` a new folder")]
+    OtherCampaign { folder: PathBuf, theirs: String, ours: String },
+    #[error(
+        "the target was lost {times} times in quick succession, last because {cause}; \
+         try `--tracker copy`, or a later snapshot with `--after`"
+    )]
+    KeepsGettingLost { times: u32, cause: String },
+    #[error(
+        "the recorded conversation does not run cleanly from the snapshot ({0}); `ipcsnap fuzz` reports it in full"
+    )]
+    FaultyRecording(String),
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(crate) fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { action, path: path.to_owned(), cause }
+    }
+
+    pub fn is_interruption(&self) -> bool {
+        matches!(self, Self::Target(ipcsnap_snapshot::Error::Interrupted))
+    }
+}

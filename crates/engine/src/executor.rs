@@ -1,0 +1,195 @@
+//! A snapshot that outlives the loss of its target, and the batches that it plays.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use ipcsnap_message::Sequence;
+use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace};
+
+use crate::setup::Launcher;
+use crate::translate::write_program;
+use crate::{Error, Result};
+
+/// So many losses, each within `QUIET_RUNS` of the one before, end the campaign.
+const MAX_LOSSES: u32 = 10;
+const QUIET_RUNS: u64 = 1000;
+
+/// Sequences to be played in order. Their buffers are used again by the next batch.
+#[derive(Default)]
+pub struct Batch {
+    sequences: Vec<Sequence>,
+    unplayed: Range<usize>,
+    timeout: Duration,
+}
+
+impl Batch {
+    pub fn refill(&mut self, count: usize, timeout: Duration, fill: impl FnMut(&mut Sequence)) {
+        if self.sequences.len() < count {
+            self.sequences.resize_with(count, Sequence::default);
+        }
+        self.sequences[..count].iter_mut().for_each(fill);
+        (self.unplayed, self.timeout) = (0..count, timeout);
+    }
+
+    pub fn get(&self, index: usize) -> &Sequence {
+        &self.sequences[index]
+    }
+}
+
+/// Counts over all launches. Runs that examine a sequence again are left out of `runs` and `messages`.
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub runs: u64,
+    pub messages: u64,
+    pub restarts: u64,
+    pub refused: BTreeMap<String, u64>,
+}
+
+pub struct Executor {
+    /// Its timeout is the one past which a run is a hang.
+    pub launcher: Launcher,
+    snapshot: Snapshot,
+    covered: HashSet<Block>,
+    program: Vec<u8>,
+    /// The part of the batch that the snapshot holds.
+    loaded: Option<Range<usize>>,
+    /// `messages` and `refused` are those of earlier launches.
+    totals: Totals,
+    messages_aside: u64,
+    losses: u32,
+    runs_at_last_loss: u64,
+}
+
+impl Executor {
+    pub fn new(launcher: Launcher) -> Result<Self> {
+        Ok(Self {
+            snapshot: launcher.snapshot()?,
+            launcher,
+            covered: HashSet::new(),
+            program: Vec::new(),
+            loaded: None,
+            totals: Totals::default(),
+            messages_aside: 0,
+            losses: 0,
+            runs_at_last_loss: 0,
+        })
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn hang_timeout(&self) -> Duration {
+        self.launcher.options.limits.timeout
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.totals.runs
+    }
+
+    pub fn totals(&self) -> Totals {
+        let (mut totals, counters) = (self.totals.clone(), self.snapshot.counters());
+        totals.messages += counters.messages.saturating_sub(self.messages_aside);
+        for (call, count) in counters.refused {
+            *totals.refused.entry(call).or_default() += count;
+        }
+        totals
+    }
+
+    /// Plays on until a run is notable; `None` when the batch is done. The index is into `batch`.
+    pub fn play(&mut self, batch: &mut Batch) -> Result<Option<Notable>> {
+        while !batch.unplayed.is_empty() {
+            let loaded = self.loaded.take().unwrap_or_else(|| self.load(batch));
+            self.snapshot.set_timeout(batch.timeout);
+            let played = self.snapshot.play_batch();
+            // Which run lost the target is not known, so the rest of the batch goes with it.
+            let Some(notable) = self.survive(played)? else { break };
+            let notable = notable.map(|notable| Notable { index: loaded.start + notable.index, ..notable });
+            let next = notable.as_ref().map_or(loaded.end, |notable| notable.index + 1);
+            self.totals.runs += (next - batch.unplayed.start) as u64;
+            batch.unplayed.start = next;
+            self.loaded = (next < loaded.end).then_some(loaded);
+            if notable.is_some() {
+                return Ok(notable);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hands over as much of the batch as fits. A sequence that would never fit is passed over.
+    fn load(&mut self, batch: &mut Batch) -> Range<usize> {
+        self.snapshot.clear_batch();
+        for index in batch.unplayed.clone() {
+            write_program(&batch.sequences[index], &mut self.program);
+            if !self.snapshot.push(&self.program) {
+                if index > batch.unplayed.start {
+                    return batch.unplayed.start..index;
+                }
+                batch.unplayed.start += 1;
+            }
+        }
+        batch.unplayed.clone()
+    }
+
+    /// Plays one sequence as a batch would. That is much cheaper than a trace, as only new blocks trap.
+    pub fn probe(&mut self, sequence: &Sequence) -> Result<Option<Notable>> {
+        self.loaded = None;
+        let played = self.aside(sequence, self.hang_timeout(), |snapshot, program| {
+            snapshot.clear_batch();
+            if snapshot.push(program) { snapshot.play_batch() } else { Ok(None) }
+        });
+        Ok(played?.flatten())
+    }
+
+    /// `None` if the run lost the target.
+    pub fn run(&mut self, sequence: &Sequence, timeout: Duration) -> Result<Option<Report>> {
+        self.aside(sequence, timeout, Snapshot::run)
+    }
+
+    /// `None` if the run lost the target.
+    pub fn trace(&mut self, sequence: &Sequence) -> Result<Option<Trace>> {
+        self.aside(sequence, self.hang_timeout(), Snapshot::trace)
+    }
+
+    fn aside<T>(
+        &mut self,
+        sequence: &Sequence,
+        timeout: Duration,
+        play: impl FnOnce(&mut Snapshot, &[u8]) -> snapshot::Result<T>,
+    ) -> Result<Option<T>> {
+        write_program(sequence, &mut self.program);
+        self.snapshot.set_timeout(timeout);
+        let before = self.snapshot.counters().messages;
+        let played = play(&mut self.snapshot, &self.program);
+        self.messages_aside += self.snapshot.counters().messages - before;
+        self.survive(played)
+    }
+
+    /// Stops `blocks` from making a run notable, on this launch and later ones.
+    pub fn cover(&mut self, blocks: &[Block]) {
+        let fresh: Vec<Block> = blocks.iter().copied().filter(|&block| self.covered.insert(block)).collect();
+        self.snapshot.cover(&fresh);
+    }
+
+    fn survive<T>(&mut self, played: snapshot::Result<T>) -> Result<Option<T>> {
+        let Err(snapshot::Error::Lost(cause)) = played else { return Ok(Some(played?)) };
+        let quiet = self.totals.runs - self.runs_at_last_loss > QUIET_RUNS;
+        (self.losses, self.runs_at_last_loss) = (if quiet { 1 } else { self.losses + 1 }, self.totals.runs);
+        if self.losses == MAX_LOSSES {
+            return Err(Error::KeepsGettingLost { times: MAX_LOSSES, cause });
+        }
+        self.restart(&cause).map(|()| None)
+    }
+
+    pub fn restart(&mut self, cause: &str) -> Result<()> {
+        if (self.totals.restarts + 1).is_power_of_two() {
+            tracing::warn!("restart {} of the target: {cause}", self.totals.restarts + 1);
+        }
+        let snapshot = self.launcher.snapshot()?;
+        self.totals = Totals { restarts: self.totals.restarts + 1, ..self.totals() };
+        (self.snapshot, self.loaded, self.messages_aside) = (snapshot, None, 0);
+        self.snapshot.cover(&Vec::from_iter(self.covered.iter().copied()));
+        Ok(())
+    }
+}

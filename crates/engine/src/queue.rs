@@ -1,0 +1,246 @@
+//! The sequences worth mutating, and whose turn it is.
+//!
+//! Most turns go by stride scheduling: each entry is charged for the work that its turn did, less if it is
+//! promising, and the one that has been charged least goes next. Work is counted, never timed, so the order repeats.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::time::Duration;
+
+use ipcsnap_message::Sequence;
+use ipcsnap_snapshot::Block;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+pub const RUNS_PER_TURN: usize = 128;
+/// A run that is cut off by the timeout takes about as long as this many others.
+const RUNS_PER_TIMEOUT: u64 = 1000;
+/// How much more often than its share a new entry may go, until it has caught up.
+const MAX_CATCH_UP: f64 = 16.0;
+
+#[derive(Default)]
+pub struct Entry {
+    /// The number in its file's name.
+    pub id: usize,
+    pub sequence: Sequence,
+    pub is_seed: bool,
+    /// How many mutated entries lie between it and a seed.
+    pub depth: u32,
+    pub cost: u64,
+    pub messages_read: u32,
+    /// The receiver exited or hung up.
+    pub rejected: bool,
+    /// Of its replies and blocks; `None` for a seed that faults.
+    pub fingerprint: Option<u64>,
+    pub unstable: bool,
+    /// How long one run took. It sets timeouts and the size of batches, and never the order.
+    pub time: Duration,
+}
+
+#[derive(Default)]
+struct Standing {
+    /// The blocks that no earlier entry hit.
+    discoveries: Vec<Block>,
+    turns: u64,
+    /// Turns outside the stride order that it must sit out, for its timeouts.
+    suspended: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub parent: usize,
+    /// Entries found during a turn are no donors in it, so it does not matter how it is cut into batches.
+    donors: usize,
+    by_stride: bool,
+}
+
+pub struct Queue {
+    entries: Vec<Entry>,
+    standings: Vec<Standing>,
+    seeds: Vec<usize>,
+    /// How many entries hit each block.
+    holders: HashMap<Block, u32>,
+    charges: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The charge of the entry that went last, at which new ones start.
+    level: u64,
+    total_cost: u64,
+    turns: u64,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Queue {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            entries: Vec::new(),
+            standings: Vec::new(),
+            seeds: Vec::new(),
+            holders: HashMap::new(),
+            charges: BinaryHeap::new(),
+            level: 0,
+            total_cost: 0,
+            turns: 0,
+            // The mutator starts from the same seed.
+            random: Xoshiro256PlusPlus::seed_from_u64(!seed),
+        }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn mark_unstable(&mut self, index: usize) {
+        self.entries[index].unstable = true;
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.holders.len()
+    }
+
+    pub fn turns(&self) -> u64 {
+        self.turns
+    }
+
+    /// How many entries have not had a turn.
+    pub fn pending(&self) -> usize {
+        self.standings.iter().filter(|standing| standing.turns == 0).count()
+    }
+
+    /// The percentage of entries that have always run the same way.
+    pub fn stability(&self) -> f64 {
+        let unstable = self.entries.iter().filter(|entry| entry.unstable).count();
+        100.0 - 100.0 * unstable as f64 / self.entries.len().max(1) as f64
+    }
+
+    pub fn add(&mut self, entry: Entry, blocks: &[Block]) {
+        let mut discoveries = Vec::new();
+        for &block in blocks {
+            let holders = self.holders.entry(block).or_default();
+            *holders += 1;
+            if *holders == 1 {
+                discoveries.push(block);
+            }
+        }
+        let index = self.entries.len();
+        if entry.is_seed {
+            self.seeds.push(index);
+        }
+        self.total_cost += entry.cost;
+        self.charges.push(Reverse((self.level, index)));
+        self.standings.push(Standing { discoveries, ..Standing::default() });
+        self.entries.push(entry);
+    }
+
+    /// Blocks have no hit counts, so state that a long conversation builds up earns an entry nothing. One turn in four
+    /// therefore goes to a seed or to a long conversation, whatever it has been charged.
+    pub fn begin_turn(&mut self) -> Turn {
+        self.turns += 1;
+        let reserved = match self.turns % 8 {
+            0 if !self.seeds.is_empty() => Some(self.seeds[(self.turns / 8) as usize % self.seeds.len()]),
+            4 => self.long_conversation(),
+            _ => None,
+        };
+        let reserved = reserved.filter(|&index| {
+            let suspended = &mut self.standings[index].suspended;
+            std::mem::replace(suspended, suspended.saturating_sub(1)) == 0
+        });
+        let parent = reserved.unwrap_or_else(|| {
+            let Reverse((charge, index)) = self.charges.pop().expect("the queue has an entry between turns");
+            self.level = charge;
+            index
+        });
+        Turn { parent, donors: self.entries.len(), by_stride: reserved.is_none() }
+    }
+
+    /// The longest of a few entries that the receiver accepted.
+    fn long_conversation(&mut self) -> Option<usize> {
+        let drawn = [(); 6].map(|()| self.random.random_range(0..self.entries.len()));
+        let accepted = drawn.into_iter().filter(|&index| !self.entries[index].rejected);
+        accepted.max_by_key(|&index| self.entries[index].messages_read)
+    }
+
+    /// The turn's parent, and another entry to take messages from.
+    pub fn parent_and_donor(&mut self, turn: Turn) -> (&Sequence, &Sequence) {
+        let donor = self.random.random_range(0..turn.donors);
+        (&self.entries[turn.parent].sequence, &self.entries[donor].sequence)
+    }
+
+    pub fn end_turn(&mut self, turn: Turn, timeouts: u64) {
+        let lost_runs = timeouts * RUNS_PER_TIMEOUT;
+        self.standings[turn.parent].turns += 1;
+        if !turn.by_stride {
+            self.standings[turn.parent].suspended = lost_runs / RUNS_PER_TURN as u64;
+            return;
+        }
+        // A mutant costs more than a tiny parent does: it has a reset, and messages from others.
+        let cost = 1.0 + self.entries[turn.parent].cost as f64 / self.mean(self.total_cost).max(1.0);
+        let charge = cost * (RUNS_PER_TURN as u64 + lost_runs) as f64 / self.promise(turn.parent);
+        self.charges.push(Reverse((self.level + charge.ceil() as u64, turn.parent)));
+    }
+
+    fn promise(&self, index: usize) -> f64 {
+        let standing = &self.standings[index];
+        let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
+        let rarity = 1.0 / rarest.map_or(self.entries.len() as f64, f64::from).sqrt();
+        let catch_up = (self.mean(self.turns) / standing.turns as f64).clamp(1.0, MAX_CATCH_UP);
+        rarity * catch_up * if self.entries[index].rejected { 0.5 } else { 1.0 }
+    }
+
+    fn mean(&self, total: u64) -> f64 {
+        total as f64 / self.entries.len() as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn queue_of(entries: impl IntoIterator<Item = Entry>) -> Queue {
+        let mut queue = Queue::new(1);
+        entries.into_iter().for_each(|entry| queue.add(entry, &[]));
+        queue
+    }
+
+    fn costing(cost: u64) -> Entry {
+        Entry { cost, ..Entry::default() }
+    }
+
+    /// How many of 4,000 turns each entry gets.
+    fn shares(queue: &mut Queue, timeouts: impl Fn(usize) -> u64) -> Vec<u32> {
+        let mut shares = vec![0; queue.entries().len()];
+        for _ in 0..4000 {
+            let turn = queue.begin_turn();
+            shares[turn.parent] += 1;
+            queue.end_turn(turn, timeouts(turn.parent));
+        }
+        shares
+    }
+
+    #[test]
+    fn a_cheap_entry_gets_more_turns_than_a_costly_one() {
+        let shares = shares(&mut queue_of([10, 10, 10, 1000].map(costing)), |_| 0);
+        assert!(shares[0] > shares[3] * 3 / 2 && shares[3] > 0, "{shares:?}");
+    }
+
+    #[test]
+    fn a_parent_of_hangs_gets_few_turns_even_as_a_seed() {
+        let mut queue = queue_of([Entry { is_seed: true, ..costing(10) }, costing(10)]);
+        let shares = shares(&mut queue, |parent| if parent == 0 { 20 } else { 0 });
+        assert!(shares[0] * 10 < shares[1] && shares[0] > 0, "{shares:?}");
+    }
+
+    #[test]
+    fn a_seed_keeps_its_turns_in_a_large_queue() {
+        let seed = Entry { is_seed: true, ..costing(500) };
+        let shares = shares(&mut queue_of([seed].into_iter().chain((0..1000).map(|_| costing(10)))), |_| 0);
+        assert!(shares[0] >= 500, "{}", shares[0]);
+    }
+
+    #[test]
+    fn a_late_entry_catches_up() {
+        let mut queue = queue_of([10; 8].map(costing));
+        (0..10).for_each(|_| drop(shares(&mut queue, |_| 0)));
+        queue.add(costing(10), &[]);
+        let shares = shares(&mut queue, |_| 0);
+        assert!(shares[8] > 2 * shares[0], "{shares:?}");
+    }
+}
