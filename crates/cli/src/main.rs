@@ -1,5 +1,95 @@
 //! A snapshot-based IPC fuzzer for Linux.
 
-fn main() {
+mod bench_pair;
+mod commands;
+mod config;
+mod shell;
+mod target;
+mod terminal;
+
+use std::ffi::OsString;
+use std::process::{ExitCode, Termination};
+
+use clap::{Parser, Subcommand};
+use commands::{Status, bench, demo, doctor, fuzz, record, replay, show};
+use terminal::Output;
+
+/// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 nothing found, 1 a finding, 2 could not do the job.")]
+struct Arguments {
+    /// Print one JSON value on standard output
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fuzz the bundled broker until a first confirmed finding
+    Demo(demo::Arguments),
+    /// Show what this machine allows, what is used instead, and how to fix it
+    Doctor,
+    /// List a target's channels and save the conversation on one
+    Record(record::Arguments),
+    /// Fuzz a target, or resume its campaign
+    Fuzz(fuzz::Arguments),
+    /// Play a sequence, or all the findings of a campaign
+    Replay(replay::Arguments),
+    /// Print a sequence as text that can be edited and replayed
+    Show(show::Arguments),
+    /// Measure what a run costs
+    #[command(subcommand)]
+    Bench(bench::Command),
+}
+
+fn main() -> ExitCode {
     ipcsnap_engine::run_helper_if_asked();
+    let words: Vec<OsString> = std::env::args_os().collect();
+    // The bundled targets are this binary again, so that installing it is all that they need.
+    match words.get(1).and_then(|word| word.to_str()) {
+        Some(demo::BROKER) => {
+            ipcsnap_demo_broker::main();
+            ExitCode::SUCCESS
+        }
+        Some(bench_pair::PARENT) => bench_pair::parent(&words[2..]).report(),
+        Some(bench_pair::CHILD) => bench_pair::child().report(),
+        _ => ExitCode::from(run(&words) as u8),
+    }
+}
+
+fn run(words: &[OsString]) -> Status {
+    let Arguments { json, command } = match Arguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(error) => return explain_usage(&error, words),
+    };
+    terminal::show_warnings();
+    let output = Output { json };
+    let outcome = match command {
+        Command::Demo(arguments) => demo::run(arguments, output),
+        Command::Doctor => doctor::run(output),
+        Command::Record(arguments) => record::run(arguments, output),
+        Command::Fuzz(arguments) => fuzz::run(arguments, output),
+        Command::Replay(arguments) => replay::run(arguments, output),
+        Command::Show(arguments) => show::run(&arguments, output),
+        Command::Bench(command) => bench::run(command, output),
+    };
+    terminal::clear_status();
+    outcome.unwrap_or_else(|error| {
+        terminal::note(&format!("error: {error:#}"));
+        output.failure(&format!("{error:#}"));
+        Status::Failed
+    })
+}
+
+/// Clap reports `--help` and `--version` as errors too.
+fn explain_usage(error: &clap::Error, words: &[OsString]) -> Status {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return Status::Clean;
+    }
+    let json = words.iter().take_while(|&word| word != "--").any(|word| word == "--json");
+    Output { json }.failure(&config::first_paragraph(error));
+    Status::Failed
 }

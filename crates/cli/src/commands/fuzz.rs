@@ -1,0 +1,139 @@
+//! `ipcsnap fuzz`.
+
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use ipcsnap_engine::{DEFAULT_TIMEOUT, Event, Finding, Settings, Summary, Until};
+
+use super::{Status, counted, evidence, headline};
+use crate::shell;
+use crate::target::{TargetOptions, seconds};
+use crate::terminal::{self, Output};
+
+/// Where there is no terminal for a status line.
+const PLAIN_STATUS_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args, Default)]
+pub struct Arguments {
+    /// The campaign folder; one that exists is resumed
+    #[arg(short, long, value_name = "DIR")]
+    pub output: PathBuf,
+    /// Stop after this much fuzzing time
+    #[arg(long, value_name = "N", value_parser = seconds)]
+    pub seconds: Option<Duration>,
+    /// Stop after this many mutated runs
+    #[arg(long, value_name = "N")]
+    pub runs: Option<u64>,
+    /// With --runs, repeats a campaign exactly [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// More seeds: sequence files, their text or raw bytes, or a folder of them
+    #[arg(short, long, value_name = "PATH")]
+    pub input: Vec<PathBuf>,
+    /// Findings that do not count: a campaign folder, sequence files, or a list of ids
+    #[arg(long, value_name = "PATH")]
+    pub known: Vec<PathBuf>,
+    /// Stop at the first new finding that is not --known
+    #[arg(long)]
+    pub stop_on_finding: bool,
+    #[command(flatten)]
+    pub target: TargetOptions,
+}
+
+pub fn run(arguments: Arguments, output: Output) -> Result<Status> {
+    let (folder, until) =
+        (arguments.output.clone(), if arguments.stop_on_finding { Until::Finding } else { Until::Limit });
+    let summary = campaign(arguments, until, output)?;
+    output.result(&summary, &closing_words(&summary, &folder))?;
+    Ok(if summary.findings.iter().any(Finding::is_open) { Status::Finding } else { Status::Clean })
+}
+
+/// Runs a campaign, and prints its progress and its findings as they come.
+pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Summary> {
+    let target = arguments.target.resolve()?;
+    let settings = Settings {
+        setup: target.setup()?,
+        folder: arguments.output,
+        seed: arguments.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32),
+        time: arguments.seconds,
+        runs: arguments.runs,
+        until,
+        inputs: arguments.input,
+        known: arguments.known,
+        command_line: shell::line(std::env::args_os()),
+    };
+    terminal::set_status("recording the target and taking its snapshot");
+    let mut last_plain_status = Instant::now();
+    let summary = ipcsnap_engine::fuzz(&settings, &mut |event| match event {
+        Event::Started { summary, scene, resumed } => {
+            let Summary { target, tracker, coverage, blocks, seed, .. } = summary;
+            let (verb, blocks) = (if resumed { "resuming" } else { "fuzzing" }, counted(*blocks, "block"));
+            terminal::note(&format!("{verb} {target} on {scene}\nprotocol: {}", scene.protocol));
+            terminal::note(&format!("tracker: {tracker}; coverage: {coverage} ({blocks}); seed: {seed}"));
+        }
+        Event::Status(summary) if terminal::has_status_line() => terminal::set_status(&status_line(summary)),
+        Event::Status(summary) if last_plain_status.elapsed() >= PLAIN_STATUS_INTERVAL => {
+            last_plain_status = Instant::now();
+            terminal::note(&status_line(summary));
+        }
+        Event::Status(_) => {}
+        Event::Finding { finding, timeout } => {
+            let replay = replay_line(&settings.folder, finding, timeout, &target);
+            let evidence = evidence(&finding.frames, &finding.output);
+            output.part(&format!("finding {}\n{evidence}  replay it with:\n    {replay}", describe(finding)));
+        }
+    });
+    terminal::clear_status();
+    Ok(summary?)
+}
+
+pub fn replay_line(folder: &Path, finding: &Finding, timeout: Duration, target: &TargetOptions) -> String {
+    let from_seeds = (timeout != DEFAULT_TIMEOUT).then_some(timeout.as_millis() as u64);
+    let target = TargetOptions { timeout: target.timeout.or(from_seeds), ..target.clone() };
+    let file = folder.join(&finding.file);
+    let start: [OsString; 3] = [shell::own_name(), "replay".into(), std::path::absolute(&file).unwrap_or(file).into()];
+    shell::line(start.into_iter().chain(target.replay_words()))
+}
+
+fn describe(finding: &Finding) -> String {
+    let standing = match finding {
+        Finding { fixed: true, .. } => "no longer happens",
+        Finding { confirmed: true, .. } => "confirmed natively",
+        _ => "from the snapshot only",
+    };
+    let (headline, known) =
+        (headline(&finding.kind, finding.function.as_deref()), if finding.known { ", known" } else { "" });
+    format!("{}: {headline} ({standing}{known})", finding.id)
+}
+
+fn status_line(summary: &Summary) -> String {
+    format!("{:.0} s: {}", summary.seconds, counts(summary, summary.progress.recent_execs_per_sec))
+}
+
+fn counts(summary: &Summary, rate: f64) -> String {
+    let mut parts = vec![
+        format!("{} ({}/s)", counted(summary.executions, "run"), HumanCount(rate as u64)),
+        counted(summary.findings.len(), "finding"),
+        counted(summary.edges, "block"),
+        format!("{} queued", HumanCount(summary.queue as u64)),
+        format!("{}% stable", summary.stability.floor()),
+    ];
+    parts.extend((summary.restarts > 0).then(|| counted(summary.restarts, "restart")));
+    parts.join(", ")
+}
+
+pub fn closing_words(summary: &Summary, folder: &Path) -> String {
+    let mut lines = vec![format!("stopped after {:.1} s: {}", summary.seconds, counts(summary, summary.execs_per_sec))];
+    lines.extend(summary.findings.iter().map(|finding| format!("  {}", describe(finding))));
+    if !summary.refused.is_empty() {
+        let calls: Vec<_> =
+            summary.refused.iter().map(|(call, &count)| format!("{call} ({})", HumanCount(count))).collect();
+        lines.push(format!("refused: {}", calls.join(", ")));
+    }
+    lines.push(format!("the campaign is in {}", folder.display()));
+    lines.join("\n")
+}

@@ -1,0 +1,93 @@
+//! `--config FILE`: the target's options in TOML. They are turned into words and go through the same parser.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Parser;
+use toml::{Table, Value};
+
+use crate::target::TargetOptions;
+
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Config {
+    #[command(flatten)]
+    target: TargetOptions,
+}
+
+pub fn read(path: &Path) -> Result<TargetOptions> {
+    parse(&ipcsnap_engine::read_file(path)?).with_context(|| format!("{path:?} cannot be used for `--config`"))
+}
+
+fn parse(bytes: &[u8]) -> Result<TargetOptions> {
+    ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of 1 MiB");
+    let table: Table = str::from_utf8(bytes).context("save it as UTF-8")?.trim_start_matches('\u{feff}').parse()?;
+    let parser = <Config as clap::CommandFactory>::command();
+    let keys: Vec<_> =
+        parser.get_arguments().filter_map(|option| option.get_long()).filter(|&key| key != "config").collect();
+    let (mut words, mut command) = (Vec::new(), Vec::new());
+    for (written, value) in table {
+        let key = written.to_lowercase().replace('_', "-");
+        match (key.as_str(), value) {
+            ("command", Value::String(line)) => command = shell_words::split(&line).context("in `command`")?,
+            ("command", value) => command = values(&key, value)?,
+            (key, _) if !keys.contains(&key) => bail!("{written:?} is not one of: command, {}", keys.join(", ")),
+            ("no-contain", Value::Boolean(given)) => words.extend(given.then(|| format!("--{key}"))),
+            (key, value) => words.extend(values(key, value)?.iter().map(|value| format!("--{key}={value}"))),
+        }
+    }
+    let words = words.into_iter().chain(["--".into()]).chain(command);
+    Ok(Config::try_parse_from(words).map_err(|error| anyhow!(first_paragraph(&error)))?.target)
+}
+
+/// An array repeats its option, and so does a table of variables.
+fn values(key: &str, value: Value) -> Result<Vec<String>> {
+    let word = |value: Value| match value {
+        Value::String(text) => Ok(text),
+        Value::Integer(_) | Value::Float(_) => Ok(value.to_string()),
+        other => Err(anyhow!("`{key}` takes text or a number, and has a value of type {}", other.type_str())),
+    };
+    match value {
+        Value::Array(items) => items.into_iter().map(word).collect(),
+        Value::Table(all) if key == "env" => {
+            all.into_iter().map(|(name, value)| Ok(name + "=" + &word(value)?)).collect()
+        }
+        single => Ok(vec![word(single)?]),
+    }
+}
+
+/// What is wrong, on one line, without the usage that follows.
+pub fn first_paragraph(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines: Vec<_> =
+        text.trim_start_matches("error: ").lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
+    lines.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_written() {
+        let clean =
+            "command = ['./broker', 'a b']\nsender-uid = 7\ntracker = 'soft-dirty'\nenv = ['A=1']\nno-contain = true\n";
+        let other = "\u{feff}# é\r\n\r\nCommand='./broker \"a b\"'\r\n\tsender_uid=7\r\ntracker = 'Soft-Dirty'\r\n\
+            no_contain = true\r\n[env]\r\nA = 1";
+        let options = parse(clean.as_bytes()).unwrap();
+        assert_eq!((options.sender_uid, options.command.len(), options.no_contain), (Some(7), 2, true));
+        assert_eq!(parse(other.as_bytes()).unwrap(), options);
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (text, named) in
+            [("clinet = 'x'", "clinet"), ("timeout = 0", "--timeout"), ("cwd = true", "cwd"), ("a =", "line 1")]
+        {
+            let error = format!("{:#}", parse(text.as_bytes()).unwrap_err());
+            assert!(error.contains(named), "{error}");
+        }
+    }
+}
