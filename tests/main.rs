@@ -1,3 +1,9 @@
 //! End-to-end tests: each module runs the `ipcsnap` binary on real processes.
 
 pub mod support;
+
+mod bad_input;
+mod campaigns;
+mod findings;
+mod machine;
+mod replays;

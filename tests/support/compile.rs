@@ -1,4 +1,4 @@
-//! Builds the C programs of the harness, once for each source and set of flags.
+//! Builds the programs of the harness, once for each source and set of flags.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -24,9 +24,13 @@ impl Build {
         Self::source(&format!("harness/programs/{name}.c"))
     }
 
-    /// Any source file of the repository.
+    /// Any C or Rust source file of the repository.
     pub fn source(path: &str) -> Self {
-        Self { source: repository(path), compiler: "gcc".into(), flags: Vec::new() }
+        let (compiler, flags): (_, &[_]) = match path.ends_with(".rs") {
+            true => ("rustc", &["-Dwarnings", "-O", "--edition=2024"]),
+            false => ("gcc", &["-Wall", "-Werror", "-O1", "-pthread"]),
+        };
+        Self { source: repository(path), compiler: compiler.into(), flags: Vec::new() }.flags(flags)
     }
 
     pub fn compiler(mut self, compiler: &str) -> Self {
@@ -51,7 +55,7 @@ impl Build {
         if !output.exists() {
             let partial = folder.join("partial");
             let compiler = Command::new(&self.compiler)
-                .args(["-Wall", "-Werror", "-O1", "-pthread", "-o"])
+                .arg("-o")
                 .args([&partial, &self.source])
                 .args(&self.flags)
                 .output()

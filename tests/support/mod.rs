@@ -1,10 +1,12 @@
 //! What the end-to-end tests share.
 
+mod campaign;
 mod compile;
 mod run;
 
 use std::path::{Path, PathBuf};
 
+pub use campaign::{Background, Campaign, pasted_replay, wait_until};
 pub use compile::{Build, compile};
 pub use run::{Outcome, Run, ipcsnap};
 
