@@ -1,0 +1,135 @@
+//! The memory that the engine and the agent share, and what they say through it.
+//!
+//! They take turns. The engine writes a [`Command`] to the mailbox and hands over the turn; the
+//! agent writes an [`Answer`] and hands it back. The first command is the `Setup`.
+
+use super::wire::wire;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+/// Offset of the futex word that says whose turn it is.
+pub const TURN: usize = 0;
+pub const ENGINE: u32 = 0;
+pub const AGENT: u32 = 1;
+/// Offset of the length of what is in the mailbox.
+pub const MAILBOX_LENGTH: usize = 4;
+/// Offset of a count that moves while the agent is alive and at work.
+pub const PULSE: usize = 8;
+pub const MAILBOX: Range<usize> = 64..64 << 20;
+/// Programs, each after its length as a `u32`. The target cannot write here.
+pub const PROGRAMS: Range<usize> = MAILBOX.end..MAILBOX.end + (64 << 20);
+pub const SIZE: usize = PROGRAMS.end;
+
+/// The CPU time between two ticks, by which hangs are told and spinning threads preempted.
+pub const TICK_NANOSECONDS: u64 = 5_000_000;
+
+wire! {
+    /// When the agent stops a batch to describe a run. That run is reset by the next command, so
+    /// the engine can read the target's stack in between.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Stop {
+        /// After a run that hits a breakpoint or ends badly.
+        WhenNotable,
+        Always,
+        /// Never; each cycle is timed.
+        Timed,
+    }
+}
+
+wire! {
+    #[derive(Clone, Debug)]
+    pub enum Command {
+        /// Plays the programs in this part of [`PROGRAMS`].
+        Play { start: u32, end: u32, stop: Stop, timeout_ticks: u32 },
+        /// Compares all writable memory with the snapshot, whatever the tracker says.
+        Audit,
+    }
+}
+
+wire! {
+    /// Enough of a thread's registers to unwind its stack.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Place {
+        pub rip: u64,
+        pub rsp: u64,
+        pub rbp: u64,
+    }
+}
+
+wire! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum End {
+        Idle,
+        HungUp,
+        Exited { status: i32 },
+        Killed { signal: i32, code: i32, address: u64, place: Place },
+        Panic { place: Place },
+        Hang { place: Place },
+        OutOfMemory { place: Place },
+    }
+}
+
+impl End {
+    pub fn is_bad(&self) -> bool {
+        !matches!(self, Self::Idle | Self::HungUp | Self::Exited { .. })
+    }
+}
+
+wire! {
+    #[derive(Clone, Debug)]
+    pub struct Run {
+        pub end: End,
+        /// Every reply but reply 0, one after another, and where each begins.
+        pub replies: Vec<u8>,
+        pub reply_starts: Vec<u32>,
+        pub messages_read: u32,
+        pub output: Vec<u8>,
+        /// Indices in the table of breakpoints. Each has been disarmed.
+        pub hits: Vec<u32>,
+        pub calls: u64,
+        pub bytes_moved: u64,
+        pub preempted: bool,
+    }
+}
+
+wire! {
+    /// Something that a run asked for and the model does not give.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub enum Gap {
+        Call { number: u32 },
+        /// A thread waited for an answer from a process that is frozen.
+        FrozenPeer,
+        /// A forked child waited for its parent, and was left there.
+        WaitingChild,
+        /// A descriptor of a kind that is not modelled was read or written.
+        OpaqueDescriptor,
+    }
+}
+
+wire! {
+    #[derive(Clone, Debug)]
+    pub struct GapCount {
+        pub gap: Gap,
+        pub count: u64,
+    }
+}
+
+wire! {
+    #[derive(Clone, Debug)]
+    pub enum Answer {
+        /// `run` is what the threads did on their way to being idle in the model. `opaque` names
+        /// each descriptor that is not modelled.
+        Ready { run: Run, opaque: Vec<Vec<u8>> },
+        /// `stopped_at` describes the last of the `runs`. The counts are for this command alone.
+        Played {
+            runs: u32,
+            messages: u64,
+            hot_pages: u32,
+            gaps: Vec<GapCount>,
+            stopped_at: Option<Run>,
+            nanoseconds: Vec<u64>,
+        },
+        Audited { first_difference: Option<u64> },
+        Failed { reason: Vec<u8> },
+    }
+}

@@ -1,0 +1,191 @@
+//! The reset, at a cost that follows what a run has dirtied.
+//!
+//! Every writable page is either in the hot set or protected by the tracker, and a write to a
+//! protected one moves the fault count, so most resets need no scan.
+
+mod hot;
+mod layers;
+mod pagemap;
+mod store;
+mod tracker;
+
+pub use tracker::probe;
+
+use super::journal::{self, Journal, Undo};
+use super::{Doing, Failure, cpu, heap, sys};
+use crate::abi::setup::Tracker as Kind;
+use crate::linux::*;
+use crate::world::host::Change;
+use alloc::vec::Vec;
+use core::ops::Range;
+use hot::{HotPage, HotSet};
+use layers::Layer;
+use pagemap::Pages;
+use store::{PageTable, Slot, Store};
+use tracker::Tracker;
+
+pub struct Reset {
+    tracker: Tracker,
+    table: PageTable,
+    store: Store,
+    hot: HotSet,
+    layers: Vec<Layer>,
+    /// The fault count when every written page was last known.
+    faults: u64,
+    found: Vec<u64>,
+    spans: Vec<Range<u64>>,
+}
+
+impl Reset {
+    pub fn new(kind: Kind, proc_folder: i32) -> core::result::Result<Self, Failure> {
+        Ok(Self {
+            tracker: Tracker::new(kind, proc_folder)?,
+            table: PageTable::default(),
+            store: Store::new(proc_folder).doing("reserving room for the snapshot")?,
+            hot: HotSet::default(),
+            layers: Vec::new(),
+            faults: 0,
+            found: Vec::new(),
+            spans: Vec::new(),
+        })
+    }
+
+    pub fn hot_pages(&self) -> usize {
+        self.hot.pages.len()
+    }
+
+    fn find(&mut self, range: Range<u64>, pages: Pages) -> Result<Vec<u64>> {
+        let mut found = Vec::new();
+        self.tracker.pagemap.find(range, pages, &mut |page| found.push(page)).and(Ok(found))
+    }
+
+    /// Goes back to the snapshot.
+    #[inline]
+    pub fn restore(&mut self, journal: &mut Journal) -> Result<()> {
+        while self.layers.len() > 1 {
+            self.pop(journal)?;
+        }
+        if !journal.entries.is_empty() {
+            self.undo_journal(journal, |_| true)?;
+        }
+        self.hot.run = self.hot.run.wrapping_add(1);
+        if self.tracker.dirty_pages().is_none() {
+            self.hot.evict(&mut self.table, &mut Vec::new(), |_| true);
+            return self.sweep().map(drop);
+        }
+        let mut has_faulted = tracker::faults() != self.faults;
+        if has_faulted {
+            self.find_written()?;
+        }
+        let mut expired = 0;
+        for index in 0..self.hot.pages.len() {
+            expired += usize::from(self.restore_hot(index)?.has_expired());
+        }
+        if self.hot.should_evict(expired, self.tracker.protects_everything_at_once()) {
+            self.hot.evict(&mut self.table, &mut self.spans, HotPage::has_expired);
+            self.tracker.protect(self.spans.drain(..))?;
+            has_faulted = true;
+        }
+        if has_faulted {
+            // The reset's own faults were on hot pages, or on none of the target's.
+            self.faults = tracker::faults();
+        }
+        self.store.seal()
+    }
+
+    /// Brings every written page into the hot set.
+    fn find_written(&mut self) -> Result<()> {
+        let (start, layer) = (cpu::cycles(), self.layers.last().expect("a snapshot"));
+        let pages = self.tracker.dirty_pages().unwrap_or(Pages::Private);
+        self.found.clear();
+        for range in layer.writable.iter().cloned().chain([heap::world_extent()]) {
+            self.tracker.pagemap.find(range, pages, &mut |address| {
+                if !self.table.page(address).is_hot {
+                    self.found.push(address);
+                }
+            })?;
+        }
+        self.hot.admit(&mut self.table, &self.found, cpu::cycles().wrapping_sub(start));
+        Ok(())
+    }
+
+    /// Learns the bytes of a page that has no copy, by dropping it.
+    fn save_pristine(&mut self, address: u64) -> Result<Slot> {
+        // SAFETY: its bytes are being thrown away, and nothing refers to the world during a reset.
+        unsafe { sys::on_range(sys::MADVISE, &(address..address + PAGE), MADV_DONTNEED) }?;
+        self.save(address).and(Ok(self.table.page(address).slot))
+    }
+
+    #[inline]
+    fn restore_hot(&mut self, index: usize) -> Result<&HotPage> {
+        if self.hot.pages[index].slot == Slot::PRISTINE {
+            self.hot.pages[index].slot = self.save_pristine(self.hot.pages[index].address)?;
+        }
+        let hot = &mut self.hot.pages[index];
+        // SAFETY: with the journal undone, a page that was writable in the layer is so again.
+        let was_dirty = hot.slot != Slot::PRISTINE && unsafe { self.store.restore(hot.address, hot.slot) };
+        hot.clean_runs = if was_dirty { 0 } else { hot.clean_runs.saturating_add(1) };
+        Ok(hot)
+    }
+
+    /// Restores all writable memory, asking the tracker nothing. Returns the first page that differed.
+    pub fn sweep(&mut self) -> Result<Option<u64>> {
+        let mut first = None;
+        for range in self.top().writable.clone().into_iter().chain([heap::world_extent()]) {
+            for address in self.find(range.clone(), Pages::Private)? {
+                if self.table.page(address).slot == Slot::PRISTINE {
+                    // SAFETY: the page is in memory, and is copied before it is dropped.
+                    let bytes = || unsafe { (address as *const [u64; PAGE as usize / 8]).read_volatile() };
+                    let before = bytes();
+                    self.save_pristine(address)?;
+                    first = first.or((bytes() != before).then_some(address));
+                }
+            }
+            for (address, page) in self.table.saved(range) {
+                // SAFETY: as in `restore_hot`.
+                if unsafe { self.store.restore(address, page.slot) } {
+                    first = first.or(Some(address));
+                }
+            }
+        }
+        self.store.seal().and(Ok(first))
+    }
+
+    fn undo_journal(&mut self, journal: &mut Journal, is_due: impl Fn(&Undo) -> bool) -> Result<()> {
+        let (mark, mut kept) = (self.top().journal_mark, Vec::new());
+        while journal.entries.len() > mark
+            && let Some(undo) = journal.entries.pop()
+        {
+            match &undo {
+                _ if !is_due(&undo) => kept.push(undo),
+                Undo::Change(Change::Reload { range, protection, shared }) => {
+                    self.reload(range, *protection, *shared)?
+                }
+                Undo::Change(Change::Watch(range)) if self.top().can_write(range.start) => self.tracker.watch(range)?,
+                Undo::Change(Change::Watch(_)) => {}
+                _ => journal.undo(&undo)?,
+            }
+        }
+        journal.entries.extend(kept.into_iter().rev());
+        Ok(())
+    }
+
+    fn reload(&mut self, range: &Range<u64>, protection: u32, shared: bool) -> Result<()> {
+        const ACCESS: u32 = PROT_READ | PROT_WRITE;
+        if !shared {
+            journal::apply(&Change::Advise(range.clone(), MADV_DONTNEED))?;
+        }
+        let unlocks = protection & ACCESS != ACCESS && self.table.saved(range.clone()).next().is_some();
+        if unlocks {
+            journal::apply(&Change::Protect(range.clone(), ACCESS))?;
+        }
+        for (address, page) in self.table.saved(range.clone()) {
+            // SAFETY: the range is the target's, and writable for now.
+            unsafe { self.store.restore(address, page.slot) };
+        }
+        if unlocks {
+            journal::apply(&Change::Protect(range.clone(), protection))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! Asking about inodes, and changing their mode, owner and times.
+
+use super::super::host::RealFile;
+use super::super::open_file::Object;
+use super::super::user::duration;
+use super::super::{Answer, Arguments, World};
+use super::InodeId;
+use crate::linux::{errno::*, *};
+
+const HERE: u64 = AT_FDCWD as u64;
+const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
+const ITSELF: u64 = AT_EMPTY_PATH as u64;
+
+impl World {
+    fn describe(&mut self, inode: InodeId) -> Stat {
+        let InodeId::Anonymous(file) = inode else { return self.fs.stat(inode) };
+        let (owner, file) = (self.credentials(), &self.files[file]);
+        let (device, mode) = match file.object {
+            Object::Socket(_) => (8, S_IFSOCK | 0o777),
+            Object::Pipe(_) | Object::Output => (13, S_IFIFO | 0o600),
+            _ => (14, 0o600),
+        };
+        Stat { device, inode: file.inode_number, links: 1, mode, uid: owner.uid, gid: owner.gid, ..Stat::default() }
+    }
+
+    pub(in super::super) fn newfstatat(&mut self, [folder, path, address, flags, ..]: Arguments) -> Answer {
+        let inode = self.resolve_at(folder, path, flags as u32)?;
+        self.user.put_words(address, self.describe(inode).words()).and(Ok(0))
+    }
+
+    pub(in super::super) fn statx(&mut self, [folder, path, flags, _, address, _]: Arguments) -> Answer {
+        let inode = self.resolve_at(folder, path, flags as u32)?;
+        self.user.put_words(address, self.describe(inode).statx_words()).and(Ok(0))
+    }
+
+    pub(in super::super) fn stat(&mut self, [path, address, ..]: Arguments) -> Answer {
+        self.newfstatat([HERE, path, address, 0, 0, 0])
+    }
+
+    pub(in super::super) fn lstat(&mut self, [path, address, ..]: Arguments) -> Answer {
+        self.newfstatat([HERE, path, address, NOFOLLOW, 0, 0])
+    }
+
+    pub(in super::super) fn fstat(&mut self, [fd, address, ..]: Arguments) -> Answer {
+        self.entry(fd)?;
+        self.newfstatat([fd, 0, address, ITSELF, 0, 0])
+    }
+
+    fn describe_file_system(&mut self, inode: InodeId, address: u64) -> Answer {
+        const TMPFS_MAGIC: u64 = 0x0102_1994;
+        let real =
+            self.lineage(inode).find_map(|inode| if let InodeId::Real(real) = inode { Some(real) } else { None });
+        let mut words = self.host.file_system(real.unwrap_or(RealFile::ROOT))?;
+        if self.fs.changed.get(&inode).is_some_and(|inode| inode.seals.is_some()) {
+            words[0] = TMPFS_MAGIC;
+        }
+        self.user.put_words(address, words).and(Ok(0))
+    }
+
+    pub(in super::super) fn statfs(&mut self, [path, address, ..]: Arguments) -> Answer {
+        let inode = self.resolve_at(HERE, path, 0)?;
+        self.describe_file_system(inode, address)
+    }
+
+    pub(in super::super) fn fstatfs(&mut self, [fd, address, ..]: Arguments) -> Answer {
+        self.describe_file_system(self.inode_of(fd)?, address)
+    }
+
+    pub(in super::super) fn faccessat2(&mut self, [folder, path, wanted, flags, ..]: Arguments) -> Answer {
+        if wanted as u32 > 7 {
+            return Err(EINVAL);
+        }
+        let identity = self.identity();
+        let effective = (identity.uids[1], identity.gids[1]);
+        if flags as u32 & AT_EACCESS == 0 {
+            (identity.uids[1], identity.gids[1]) = (identity.uids[0], identity.gids[0]);
+        }
+        let verdict =
+            self.resolve_at(folder, path, flags as u32).and_then(|inode| self.check_access(inode, wanted as u32));
+        let identity = self.identity();
+        (identity.uids[1], identity.gids[1]) = effective;
+        verdict.and(Ok(0))
+    }
+
+    pub(in super::super) fn faccessat(&mut self, [folder, path, wanted, ..]: Arguments) -> Answer {
+        self.faccessat2([folder, path, wanted, 0, 0, 0])
+    }
+
+    pub(in super::super) fn access(&mut self, [path, wanted, ..]: Arguments) -> Answer {
+        self.faccessat2([HERE, path, wanted, 0, 0, 0])
+    }
+
+    pub(in super::super) fn readlinkat(&mut self, [folder, path, address, room, ..]: Arguments) -> Answer {
+        if room as i32 <= 0 {
+            return Err(EINVAL);
+        }
+        let link = self.resolve(folder, &self.user.path(path)?, false)?;
+        let mut target = self.link_target(link)?;
+        target.truncate(room as u32 as usize);
+        self.user.put(address, &target).and(Ok(target.len() as u64))
+    }
+
+    pub(in super::super) fn readlink(&mut self, [path, address, room, ..]: Arguments) -> Answer {
+        self.readlinkat([HERE, path, address, room, 0, 0])
+    }
+
+    /// Changes an inode as only its owner may. Sockets and the like accept it and stay as they are.
+    fn change_inode(&mut self, folder: u64, path: u64, flags: u64, change: impl FnOnce(&mut Stat)) -> Answer {
+        let (inode, now) = (self.resolve_at(folder, path, flags as u32)?, self.clock.wall_time());
+        if matches!(inode, InodeId::Anonymous(_)) {
+            return Ok(0);
+        }
+        if ![0, self.fs.stat(inode).uid].contains(&self.identity().uids[1]) {
+            return Err(EPERM);
+        }
+        let stat = &mut self.fs.inode(inode)?.stat;
+        stat.times[2] = now;
+        change(stat);
+        Ok(0)
+    }
+
+    pub(in super::super) fn fchmodat2(&mut self, [folder, path, mode, flags, ..]: Arguments) -> Answer {
+        self.change_inode(folder, path, flags, |stat| stat.mode = stat.kind() | mode as u32 & 0o7777)
+    }
+
+    pub(in super::super) fn fchmodat(&mut self, [folder, path, mode, ..]: Arguments) -> Answer {
+        self.fchmodat2([folder, path, mode, 0, 0, 0])
+    }
+
+    pub(in super::super) fn chmod(&mut self, [path, mode, ..]: Arguments) -> Answer {
+        self.fchmodat2([HERE, path, mode, 0, 0, 0])
+    }
+
+    pub(in super::super) fn fchmod(&mut self, [fd, mode, ..]: Arguments) -> Answer {
+        self.file(fd)?;
+        self.fchmodat2([fd, 0, mode, ITSELF, 0, 0])
+    }
+
+    pub(in super::super) fn fchownat(&mut self, [folder, path, uid, gid, flags, _]: Arguments) -> Answer {
+        let [uid, gid] = [uid, gid].map(|id| Some(id as u32).filter(|&id| id != u32::MAX));
+        let identity = self.identity();
+        let is_own = uid.is_none_or(|uid| uid == identity.uids[1]) && gid.is_none_or(|gid| identity.is_in_group(gid));
+        if !is_own && !identity.is_privileged() {
+            return Err(EPERM);
+        }
+        self.change_inode(folder, path, flags, |stat| {
+            (stat.uid, stat.gid) = (uid.unwrap_or(stat.uid), gid.unwrap_or(stat.gid))
+        })
+    }
+
+    pub(in super::super) fn chown(&mut self, [path, uid, gid, ..]: Arguments) -> Answer {
+        self.fchownat([HERE, path, uid, gid, 0, 0])
+    }
+
+    pub(in super::super) fn lchown(&mut self, [path, uid, gid, ..]: Arguments) -> Answer {
+        self.fchownat([HERE, path, uid, gid, NOFOLLOW, 0])
+    }
+
+    pub(in super::super) fn fchown(&mut self, [fd, uid, gid, ..]: Arguments) -> Answer {
+        self.file(fd)?;
+        self.fchownat([fd, 0, uid, gid, ITSELF, 0])
+    }
+
+    pub(in super::super) fn utimensat(&mut self, [folder, path, address, flags, ..]: Arguments) -> Answer {
+        const UTIME_NOW: u64 = (1 << 30) - 1;
+        const UTIME_OMIT: u64 = (1 << 30) - 2;
+        let [a, b, c, d] = if address == 0 { [0, UTIME_NOW, 0, UTIME_NOW] } else { self.user.words(address)? };
+        let [accessed, modified] = [[a, b], [c, d]].map(|time| match time[1] {
+            UTIME_NOW => Ok(Some(self.clock.wall_time())),
+            UTIME_OMIT => Ok(None),
+            _ => duration(time, 1).map(Some),
+        });
+        let (accessed, modified) = (accessed?, modified?);
+        self.change_inode(folder, path, if path == 0 { ITSELF } else { flags }, |stat| {
+            stat.times = [accessed.unwrap_or(stat.times[0]), modified.unwrap_or(stat.times[1]), stat.times[2]];
+        })
+    }
+
+    pub(in super::super) fn getxattr(&mut self, [path, ..]: Arguments) -> Answer {
+        self.resolve_at(HERE, path, AT_SYMLINK_NOFOLLOW).and(Err(ENODATA))
+    }
+
+    pub(in super::super) fn fgetxattr(&mut self, [fd, ..]: Arguments) -> Answer {
+        self.file(fd).and(Err(ENODATA))
+    }
+}
