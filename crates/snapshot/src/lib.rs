@@ -1,14 +1,13 @@
 //! The snapshot manager of ipcsnap: contain, record, capture and replay.
 
+mod capture;
 mod channel;
 mod choose;
 mod doctor;
 mod error;
-#[allow(dead_code)]
 mod launch;
 mod modules;
 mod native;
-#[allow(dead_code)]
 mod pause;
 mod record;
 mod report;
@@ -17,9 +16,9 @@ mod sandbox;
 mod speak;
 mod target;
 mod text;
-#[allow(dead_code)]
 mod traffic;
 
+pub use capture::{Block, Counters, Notable, Options, Reset, Snapshot, Trace, trackers};
 pub use channel::{Boundary, Channel, Cut, PassedDescriptor, Recording, Selection, Transfer};
 pub use doctor::{Check, doctor};
 pub use error::{Error, Result};

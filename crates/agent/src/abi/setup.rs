@@ -98,6 +98,8 @@ wire! {
         pub proc_folder: i32,
         /// The agent's own thread comes first.
         pub threads: Vec<Thread>,
+        /// The uids and gids (real, effective, saved) that the launch answered with, where the kernel has only one.
+        pub pretended_ids: Option<[[u32; 3]; 2]>,
         pub channel: Channel,
         /// Inodes of Unix sockets that are connected to each other.
         pub socket_pairs: Vec<[u64; 2]>,

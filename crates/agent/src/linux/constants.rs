@@ -70,7 +70,7 @@ constants! { process_controls_are_the_kernels, linux_raw_sys::prctl, u32:
 }
 
 constants! { signals_are_the_kernels, linux_raw_sys::general, u32:
-    SIGHUP = 1, SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGPIPE = 13,
+    SIGHUP = 1, SIGINT = 2, SIGQUIT = 3, SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGPIPE = 13,
     SIGALRM = 14, SIGTERM = 15, SIGCHLD = 17, SIGCONT = 18, SIGSTOP = 19, SIGTSTP = 20, SIGTTIN = 21, SIGTTOU = 22,
     SIGURG = 23, SIGVTALRM = 26, SIGWINCH = 28, SIGSYS = 31, SIGRTMIN = 32,
     SA_NOCLDWAIT = 2, SA_SIGINFO = 4, SA_RESTORER = 0x400_0000, SA_ONSTACK = 0x800_0000, SA_RESTART = 0x1000_0000,

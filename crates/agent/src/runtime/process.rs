@@ -31,7 +31,7 @@ pub fn inventory(setup: &Setup) -> Result<Inventory> {
     let heap_end = call!(BRK, 0)?;
     let mut inventory = Inventory {
         pid: call!(GETPID)? as u32,
-        identity: identity()?,
+        identity: identity(setup)?,
         limits,
         actions,
         pending: Vec::new(),
@@ -49,14 +49,15 @@ pub fn inventory(setup: &Setup) -> Result<Inventory> {
     Ok(inventory)
 }
 
-fn identity() -> Result<Identity> {
+fn identity(setup: &Setup) -> Result<Identity> {
     let ([mut a, mut b, mut c], [mut d, mut e, mut f]) = ([0_u32; 3], [0_u32; 3]);
     call!(GETRESUID, &mut a, &mut b, &mut c)?;
     call!(GETRESGID, &mut d, &mut e, &mut f)?;
     let mut groups = vec![0_u32; call!(GETGROUPS, 0, 0)? as usize];
     call!(GETGROUPS, groups.len(), &mut groups[..])?;
     let (parent, group, session) = (call!(GETPPID)? as u32, call!(GETPGID, 0)? as u32, call!(GETSID, 0)? as u32);
-    Ok(Identity { parent, group, session, uids: [a, b, c], gids: [d, e, f], groups, settings: Vec::new() })
+    let ([uids, gids], actual) = setup.pretended_ids.map_or(([[a, b, c], [d, e, f]], None), |ids| (ids, Some((b, e))));
+    Ok(Identity { parent, group, session, uids, gids, groups, actual, settings: Vec::new() })
 }
 
 /// Adds the threads' names, and the pending signals.

@@ -17,17 +17,27 @@ pub struct Identity {
     pub uids: Ids,
     pub gids: Ids,
     pub groups: Vec<u32>,
+    /// The one uid and gid that the kernel knows, where those above are only pretended.
+    pub actual: Option<(u32, u32)>,
     /// Values given to `prctl`, by the option that sets them.
     pub settings: Vec<(u32, u64)>,
 }
 
 impl Identity {
     pub fn is_privileged(&self) -> bool {
-        self.uids[1] == 0
+        self.uid_for_files() == 0
+    }
+
+    pub fn uid_for_files(&self) -> u32 {
+        self.actual.map_or(self.uids[1], |(uid, _)| uid)
+    }
+
+    fn may_take_any_id(&self) -> bool {
+        self.uids[1] == 0 || self.actual.is_some_and(|(uid, _)| uid == self.uids[1])
     }
 
     pub fn is_in_group(&self, gid: u32) -> bool {
-        self.gids[1] == gid || self.groups.contains(&gid)
+        self.actual.map_or(self.gids[1], |(_, gid)| gid) == gid || self.groups.contains(&gid)
     }
 
     fn setting(&self, option: u32) -> Option<u64> {
@@ -45,7 +55,9 @@ impl World {
     }
 
     pub(super) fn credentials(&mut self) -> Credentials {
-        Credentials { pid: self.process().pid, uid: self.identity().uids[1], gid: self.identity().gids[1] }
+        let identity = self.identity();
+        let (uid, gid) = identity.actual.unwrap_or((identity.uids[1], identity.gids[1]));
+        Credentials { pid: self.process().pid, uid, gid }
     }
 
     fn ids<const WHOSE: bool>(&mut self) -> &mut Ids {
@@ -64,7 +76,7 @@ impl World {
     }
 
     pub(super) fn setresid<const WHOSE: bool>(&mut self, [real, effective, saved, ..]: Arguments) -> Answer {
-        let privileged = self.identity().is_privileged();
+        let privileged = self.identity().may_take_any_id();
         let ids = self.ids::<WHOSE>();
         let wanted = [real, effective, saved].map(|id| id as u32);
         if !privileged && wanted.iter().any(|id| *id != UNCHANGED && !ids.contains(id)) {
@@ -75,7 +87,7 @@ impl World {
     }
 
     pub(super) fn setid<const WHOSE: bool>(&mut self, [id, ..]: Arguments) -> Answer {
-        let others = if self.identity().is_privileged() { id } else { UNCHANGED.into() };
+        let others = if self.identity().may_take_any_id() { id } else { UNCHANGED.into() };
         self.setresid::<WHOSE>([others, id, others, 0, 0, 0])
     }
 
@@ -102,7 +114,7 @@ impl World {
 
     pub(super) fn setgroups(&mut self, [count, address, ..]: Arguments) -> Answer {
         const NGROUPS_MAX: u32 = 65536;
-        if !self.identity().is_privileged() {
+        if !self.identity().may_take_any_id() {
             return Err(EPERM);
         }
         if count as u32 > NGROUPS_MAX {

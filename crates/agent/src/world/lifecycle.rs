@@ -223,7 +223,7 @@ impl World {
     /// A process that does not run dies of the signals that are meant to end one, and ignores the rest.
     pub(super) fn signal_neighbour(&mut self, pid: u32, signal: u32) -> Result<()> {
         let relative = self.family.relatives.iter().find(|relative| relative.pid == pid).ok_or(ESRCH)?;
-        if relative.status.is_none() && [SIGKILL, SIGTERM].contains(&signal) {
+        if relative.status.is_none() && [SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGABRT].contains(&signal) {
             self.sender_may_have_died(pid);
             self.bury(self.processes.iter().position(|process| process.pid == pid), pid, signal);
         }

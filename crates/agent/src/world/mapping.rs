@@ -14,7 +14,7 @@ const PROTECTIONS: u32 = PROT_READ | PROT_WRITE | PROT_EXEC;
 
 /// The whole pages of a range that begins on one. `overflow` is the error for a range past the end of memory.
 fn pages(start: u64, length: u64, overflow: Errno) -> Result<Range<u64>> {
-    if start % PAGE != 0 {
+    if !start.is_multiple_of(PAGE) {
         return Err(EINVAL);
     }
     let end = start.checked_add(length).and_then(page_ceiling).filter(|&end| end <= USER_SPACE_END);

@@ -114,7 +114,7 @@ impl World {
             let Some(op) = program.next() else {
                 return Some(if self.has_hung_up() { End::HungUp } else { End::Idle });
             };
-            if self.play(op) {
+            if self.play(op) || program.0.is_empty() {
                 return None;
             }
         }

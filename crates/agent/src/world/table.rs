@@ -89,7 +89,7 @@ rows! {
 
         13 rt_sigaction, 14 rt_sigprocmask, 15 rt_sigreturn, 127 rt_sigpending, 131 sigaltstack,
         34 pause, 130 rt_sigsuspend, 128 rt_sigtimedwait,
-        62 kill ("a frozen process dies of `SIGKILL` and `SIGTERM` and ignores the rest; nothing stops"),
+        62 kill ("a frozen process dies of the signals that ask it to end, and ignores the rest; nothing stops"),
         200 tkill, 234 tgkill, 129 rt_sigqueueinfo, 297 rt_tgsigqueueinfo,
 
         228 clock_gettime, 96 gettimeofday, 201 time, 100 times, 98 getrusage ("user time only"),

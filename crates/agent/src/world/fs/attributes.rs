@@ -110,7 +110,7 @@ impl World {
         if matches!(inode, InodeId::Anonymous(_)) {
             return Ok(0);
         }
-        if ![0, self.fs.stat(inode).uid].contains(&self.identity().uids[1]) {
+        if ![0, self.fs.stat(inode).uid].contains(&self.identity().uid_for_files()) {
             return Err(EPERM);
         }
         let stat = &mut self.fs.inode(inode)?.stat;
@@ -139,7 +139,8 @@ impl World {
     pub(in super::super) fn fchownat(&mut self, [folder, path, uid, gid, flags, _]: Arguments) -> Answer {
         let [uid, gid] = [uid, gid].map(|id| Some(id as u32).filter(|&id| id != u32::MAX));
         let identity = self.identity();
-        let is_own = uid.is_none_or(|uid| uid == identity.uids[1]) && gid.is_none_or(|gid| identity.is_in_group(gid));
+        let is_own =
+            uid.is_none_or(|uid| uid == identity.uid_for_files()) && gid.is_none_or(|gid| identity.is_in_group(gid));
         if !is_own && !identity.is_privileged() {
             return Err(EPERM);
         }

@@ -39,7 +39,7 @@ impl World {
         let granted = match () {
             _ if identity.is_privileged() && (stat.is_directory() || stat.mode & 0o111 != 0) => 7,
             _ if identity.is_privileged() => R_OK | W_OK,
-            _ if identity.uids[1] == stat.uid => stat.mode >> 6,
+            _ if identity.uid_for_files() == stat.uid => stat.mode >> 6,
             _ if identity.is_in_group(stat.gid) => stat.mode >> 3,
             _ => stat.mode,
         };

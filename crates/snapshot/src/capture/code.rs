@@ -1,0 +1,185 @@
+//! The target's code, with its system calls patched and its breakpoints.
+//!
+//! It is copied to shared memory, which the target then maps in place of its files. So the engine
+//! and the agent arm and disarm a breakpoint with a plain store, while the target still cannot
+//! write to its code, and a reset never has to look at it.
+
+use std::ops::Range;
+
+use ipcsnap_agent::abi::layout::TEXT;
+use ipcsnap_agent::abi::setup::{Segment as Piece, Text};
+use ipcsnap_image::{Modules, Patched};
+use ipcsnap_sys::PAGE_SIZE;
+use ipcsnap_sys::memory::Memory;
+use ipcsnap_sys::procfs::Map;
+use ipcsnap_sys::shared::SharedMemory;
+
+use crate::error::Doing;
+use crate::{Error, Result};
+
+const INT3: u8 = 0xcc;
+/// The usual `vm.mmap_min_addr`.
+const LOWEST_ADDRESS: u64 = 1 << 16;
+
+/// A basic block. Its index is the same on every launch of the same files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Block(u32);
+
+impl Block {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub(super) struct Code {
+    pub memory: SharedMemory,
+    pub layout: Text,
+    patches: Vec<Patched>,
+    /// By block: where it is in `memory`, the byte that belongs there, and whether it is covered.
+    offsets: Vec<u32>,
+    originals: Vec<u8>,
+    is_covered: Vec<bool>,
+    covered: Vec<Block>,
+}
+
+/// What is to be done to the code.
+pub(super) struct Plan<'a> {
+    pub maps: &'a [Map],
+    pub breakpoints: bool,
+    pub agent_entry: u64,
+    /// Where the threads are stopped.
+    pub stopped_at: &'a [u64],
+}
+
+/// Takes the top of the nearest gap below `address`: above it the heap may be about to grow.
+fn take_gap_below(taken: &mut Vec<Range<u64>>, address: u64, size: u64) -> Option<u64> {
+    let below = |index: usize| index.checked_sub(1).map_or(LOWEST_ADDRESS, |index| taken[index].end);
+    let last = taken.partition_point(|range| range.start <= address);
+    let index = (0..last).rev().find(|&index| below(index) + size <= taken[index].start)?;
+    let start = taken[index].start - size;
+    taken.insert(index, start..start + size);
+    Some(start)
+}
+
+impl Code {
+    pub fn prepare(process: Memory, modules: &Modules, plan: &Plan) -> Result<Self> {
+        let panic_sites = modules.panic_sites();
+        let mut segments = modules.plan();
+        segments.retain_mut(|segment| {
+            let start = segment.start;
+            segment.blocks.retain(|&offset| plan.breakpoints && !panic_sites.contains(&(start + u64::from(offset))));
+            let is_plain =
+                plan.maps.iter().any(|map| map.start == start && map.readable && !map.writable && !map.shared);
+            let has_panics = panic_sites.iter().any(|site| (start..segment.end).contains(site));
+            is_plain && (has_panics || !segment.blocks.is_empty() || !segment.calls.is_empty())
+        });
+        let stubs_size = |segment: &ipcsnap_image::Segment| match segment.calls[..] {
+            [] => 0,
+            _ => (segment.stubs_size() as u64).next_multiple_of(PAGE_SIZE),
+        };
+        let table: u64 = segments.iter().map(|segment| segment.end - segment.start + stubs_size(segment)).sum();
+        let size = table + segments.iter().map(|segment| 5 * segment.blocks.len() as u64).sum::<u64>() + 1;
+        if size > TEXT.end - TEXT.start {
+            let gib = (TEXT.end - TEXT.start) >> 30;
+            return Err(Error::Launch(format!("the receiver has more than {gib} GiB of code; try --coverage none")));
+        }
+        let mut code = Self {
+            memory: SharedMemory::new("ipcsnap-code", size.next_multiple_of(PAGE_SIZE) as usize)
+                .doing("make shared memory")?,
+            layout: Text { segments: Vec::new(), table, count: 0, panic_sites },
+            patches: Vec::new(),
+            offsets: Vec::new(),
+            originals: Vec::new(),
+            is_covered: Vec::new(),
+            covered: Vec::new(),
+        };
+        let (mut taken, mut offset): (Vec<_>, _) = (plan.maps.iter().map(|map| map.start..map.end).collect(), 0);
+        for segment in &segments {
+            let (length, stubs_size) = (segment.end - segment.start, stubs_size(segment));
+            let (text, stubs) = code.memory.bytes_mut()[offset as usize..].split_at_mut(length as usize);
+            process.read(segment.start, text).doing("read the receiver's code")?;
+            code.layout.segments.push(Piece { start: segment.start, end: segment.end, offset });
+            if stubs_size > 0
+                && let Some(start) = take_gap_below(&mut taken, segment.start, stubs_size)
+            {
+                let patched = segment.patch(text, start, plan.agent_entry, plan.stopped_at);
+                stubs[..patched.stubs.len()].copy_from_slice(&patched.stubs);
+                code.layout.segments.push(Piece { start, end: start + stubs_size, offset: offset + length });
+                code.patches.push(patched);
+            }
+            for &block in &segment.blocks {
+                code.offsets.push(offset as u32 + block);
+                code.originals.push(std::mem::replace(&mut text[block as usize], INT3));
+            }
+            for site in code.layout.panic_sites.iter().filter(|site| (segment.start..segment.end).contains(site)) {
+                text[(site - segment.start) as usize] = INT3;
+            }
+            offset += length + stubs_size;
+        }
+        code.publish_table();
+        Ok(code)
+    }
+
+    fn publish_table(&mut self) {
+        let (offsets, originals) =
+            self.memory.bytes_mut()[self.layout.table as usize..].split_at_mut(4 * self.offsets.len());
+        offsets.as_chunks_mut().0.iter_mut().zip(&self.offsets).for_each(|(to, offset)| *to = offset.to_le_bytes());
+        originals[..self.originals.len()].copy_from_slice(&self.originals);
+        self.layout.count = self.offsets.len() as u32;
+        self.is_covered = vec![false; self.offsets.len()];
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.offsets.len()
+    }
+
+    pub fn resume_address(&self, original: u64) -> u64 {
+        self.patches.iter().fold(original, |address, patched| patched.resume_address(address))
+    }
+
+    pub fn original_address(&self, address: u64) -> u64 {
+        self.patches.iter().find_map(|patched| patched.original_address(address)).unwrap_or(address)
+    }
+
+    fn set(&mut self, block: Block, armed: bool) {
+        let byte = if armed { INT3 } else { self.originals[block.index()] };
+        self.memory.bytes_mut()[self.offsets[block.index()] as usize] = byte;
+    }
+
+    /// The blocks that the agent says it has hit and disarmed, in order. Those not covered are armed again.
+    pub fn take_hits(&mut self, hits: &[u32]) -> Vec<Block> {
+        let mut blocks: Vec<Block> =
+            hits.iter().map(|&hit| Block(hit)).filter(|block| block.index() < self.offsets.len()).collect();
+        blocks.sort_unstable();
+        blocks.dedup();
+        blocks.iter().for_each(|&block| self.set(block, !self.is_covered[block.index()]));
+        blocks
+    }
+
+    pub fn cover(&mut self, blocks: &[Block]) {
+        for &block in blocks {
+            if self.is_covered.get_mut(block.index()).is_some_and(|covered| !std::mem::replace(covered, true)) {
+                self.covered.push(block);
+                self.set(block, false);
+            }
+        }
+    }
+
+    /// Arms the covered blocks for a trace, or disarms them after it.
+    pub fn arm_covered(&mut self, armed: bool) {
+        (0..self.covered.len()).for_each(|index| self.set(self.covered[index], armed));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stubs_go_in_the_nearest_gap_below_that_has_room() {
+        let mut taken = vec![0x40_0000..0x41_0000, 0x41_1000..0x42_0000, 0x42_0000..0x43_0000];
+        assert_eq!(take_gap_below(&mut taken, 0x42_0000, 0x1000), Some(0x41_0000));
+        assert_eq!(take_gap_below(&mut taken, 0x42_0000, 0x1000), Some(0x3f_f000));
+        assert_eq!(take_gap_below(&mut taken, 0x42_0000, 0x40_0000), None);
+    }
+}

@@ -1,0 +1,62 @@
+//! How a snapshot is to be reset and watched.
+
+use std::fmt;
+
+use ipcsnap_agent::abi::setup::Tracker;
+
+use crate::{Error, Limits, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reset {
+    /// The first of [`trackers`] that works.
+    Auto,
+    Userfaultfd,
+    SoftDirty,
+    Copy,
+    /// No reset: the snapshot is forked for each run. Only timed runs can be played.
+    Fork,
+}
+
+impl fmt::Display for Reset {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Auto => "auto",
+            Self::Userfaultfd => "userfaultfd",
+            Self::SoftDirty => "soft-dirty",
+            Self::Copy => "copy",
+            Self::Fork => "fork",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub reset: Reset,
+    pub breakpoints: bool,
+    pub limits: Limits,
+}
+
+/// The fastest first.
+const TRACKERS: [(Reset, Tracker); 3] =
+    [(Reset::Userfaultfd, Tracker::Userfaultfd), (Reset::SoftDirty, Tracker::SoftDirty), (Reset::Copy, Tracker::Copy)];
+
+/// Each tracker, with why it does not work here if a real write shows that it does not.
+pub fn trackers() -> Vec<(Reset, Result<(), String>)> {
+    TRACKERS.into_iter().map(|(reset, tracker)| (reset, ipcsnap_agent::runtime::probe(tracker))).collect()
+}
+
+impl Reset {
+    pub(super) fn resolve(self) -> Result<(Self, Tracker)> {
+        if self == Self::Fork {
+            return Ok((self, Tracker::Fork));
+        }
+        let mut refusal = String::new();
+        for (reset, tracker) in TRACKERS.into_iter().filter(|(reset, _)| [Self::Auto, *reset].contains(&self)) {
+            match ipcsnap_agent::runtime::probe(tracker) {
+                Ok(()) => return Ok((reset, tracker)),
+                Err(cause) => refusal = format!("the {reset} tracker does not work on this machine: {cause}"),
+            }
+        }
+        Err(Error::Launch(format!("{refusal}; `ipcsnap doctor` lists the trackers that do")))
+    }
+}
