@@ -79,11 +79,13 @@ pub fn padded<const N: usize>(words: [u64; N]) -> [u64; 6] {
 
 /// A call that writes only to the buffers that it is lent, each of the size that the call documents.
 macro_rules! call {
-    ($number:ident $(, $argument:expr)* $(,)?) => {{
-        let arguments = $crate::runtime::sys::padded([$($crate::runtime::sys::Argument::word($argument)),*]);
-        // SAFETY: as the macro's contract says; calls that change mappings go through `raw` instead.
-        unsafe { $crate::runtime::sys::raw($crate::runtime::sys::$number, arguments) }
-    }};
+    ($number:ident $(, $argument:expr)* $(,)?) => {
+        // A `match` keeps the arguments' temporaries alive until the call is over.
+        match $crate::runtime::sys::padded([$($crate::runtime::sys::Argument::word($argument)),*]) {
+            // SAFETY: as the macro's contract says; calls that change mappings go through `raw` instead.
+            arguments => unsafe { $crate::runtime::sys::raw($crate::runtime::sys::$number, arguments) },
+        }
+    };
 }
 pub(super) use call;
 
