@@ -139,8 +139,7 @@ fn a_sanitizers_report_gives_its_own_name() {
     for compiler in ["gcc", "clang"].into_iter().filter(|compiler| require(compiler)) {
         let built = |flag| Build::program("faults").compiler(compiler).flags(&[flag]).finish();
         finds(&built("-fsanitize=address"), "use-freed", "heap-use-after-free", "use_freed");
-        let finding = find(&built("-fsanitize=undefined"), "shift");
-        assert!(finding["kind"] == "undefined-behavior" || finding["kind"] == "invalid-shift-exponent", "{finding:#}");
+        finds(&built("-fsanitize=undefined"), "shift", "undefined-behavior", "shift");
     }
 }
 

@@ -88,8 +88,8 @@ HANDLER static void on_resize(uint64_t size) {
         use_freed();
     if (is("exit"))
         exit(255);
-    if (is("hang-up"))
-        close(input);
+    if (is("hang-up") && close(input) == 0)
+        pause();
     if (is("terminate"))
         raise(SIGTERM);
     count();

@@ -34,7 +34,7 @@ pub fn run(Arguments { path, native, target }: Arguments, output: Output) -> Res
     let mut text: String = (1..).zip(&replay.replies).filter(|(_, reply)| !reply.is_empty()).map(reply_line).collect();
     text += &format!("{}\n", verdict(&replay));
     if let Outcome::Fault(fault) = &replay.outcome {
-        text += &evidence(&Vec::from_iter(fault.frames.iter().map(ToString::to_string)), &fault.last_words());
+        text += &evidence(&fault.listing(), &fault.last_words());
     }
     output.result(&value(&replay), &text)?;
     Ok(status(&replay))

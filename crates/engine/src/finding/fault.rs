@@ -16,7 +16,7 @@ pub struct Fault {
     pub kind: Kind,
     /// The target's own functions, innermost first.
     pub functions: Vec<String>,
-    pub frames: Arc<[Frame]>,
+    frames: Arc<[Frame]>,
     pub(crate) signal: i32,
     /// The stack is damaged, so even the first function may be wherever a wild return landed.
     pub(crate) is_wild: bool,
@@ -34,6 +34,7 @@ impl Fault {
             End::Panic { stack } | End::Hang { stack } | End::OutOfMemory { stack } => (libc::SIGABRT, stack.clone()),
             End::Idle | End::HungUp | End::Exited(_) => (libc::SIGABRT, sanitizer::reported_stack(&output).into()),
         };
+        let frames = if matches!(kind, Kind::Sanitizer(_)) { sanitizer::from_entry(&frames).into() } else { frames };
         let cycle = if kind == Kind::StackOverflow { stack::cycle(&frames) } else { Vec::new() };
         let mut functions = if cycle.is_empty() { stack::functions(&frames) } else { cycle };
         let is_smashed = output.contains("stack smashing detected");
@@ -84,6 +85,15 @@ impl Fault {
         if sample.functions.iter().any(|name| self.functions.contains(name)) {
             self.functions.retain(|name| sample.functions.contains(name));
         }
+    }
+
+    /// The stack for people to read: the target's own frames, under the runtime's function that it called last.
+    pub fn listing(&self) -> Vec<String> {
+        let Some(first) = self.frames.iter().position(|frame| !frame.runtime) else {
+            return self.frames.iter().map(ToString::to_string).collect();
+        };
+        let own = self.frames[first..].iter().filter(|frame| !frame.runtime);
+        self.frames[..first].last().into_iter().chain(own).map(ToString::to_string).collect()
     }
 
     /// The head of a sanitizer's report, or else the last lines. They are the target's text: escape them.

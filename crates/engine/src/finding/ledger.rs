@@ -33,7 +33,7 @@ pub struct Finding {
     pub fixed: bool,
     /// The stack is damaged, so `function` may only be where a wild return landed.
     pub damaged_stack: bool,
-    /// Every frame, with its source line or offset.
+    /// The stack with source lines or offsets.
     pub frames: Vec<String>,
     pub output: Vec<String>,
 }
@@ -47,7 +47,7 @@ impl Finding {
             stack: fault.functions.clone(),
             count: 1,
             damaged_stack: fault.is_wild,
-            frames: fault.frames.iter().map(ToString::to_string).collect(),
+            frames: fault.listing(),
             output: fault.last_words(),
             ..Self::default()
         }

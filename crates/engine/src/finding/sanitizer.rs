@@ -28,6 +28,12 @@ fn is_undefined_behavior(line: &str) -> bool {
     line.split_once(": runtime error: ").is_some_and(|(place, _)| place.ends_with(|last: char| last.is_ascii_digit()))
 }
 
+/// `stack` from the call that led into the sanitizer. Linked statically, its helpers look like the target's own code.
+pub fn from_entry(stack: &[Frame]) -> &[Frame] {
+    let is_entry = |name: &str| ["__ubsan_handle_", "__asan_report_"].iter().any(|prefix| name.starts_with(prefix));
+    &stack[stack.iter().rposition(|frame| frame.function.as_deref().is_some_and(is_entry)).unwrap_or(0)..]
+}
+
 /// The first stack in the report, for a process that has since exited or gone on.
 pub fn reported_stack(output: &str) -> Vec<Frame> {
     let lines = output.lines().map(str::trim).skip_while(|line| !line.starts_with("#0 0x"));
