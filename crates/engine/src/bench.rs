@@ -92,7 +92,10 @@ impl Subject<'_> {
     }
 
     fn time(&mut self, program: impl Fn(u64) -> Vec<u8>) -> Result<Timing> {
-        if let Some(fault) = Fault::of(&self.snapshot.run(&program(0))?) {
+        // A fork takes its run's outcome with it.
+        if self.snapshot.tracker() != Reset::Fork
+            && let Some(fault) = Fault::of(&self.snapshot.run(&program(0))?)
+        {
             return Err(Error::FaultyRecording(fault.kind.to_string()));
         }
         let mut cycles = 1..;

@@ -155,6 +155,9 @@ fn share(host: &Stopped, pid: Pid, ring: &SharedMemory, code: &Code) -> io::Resu
         return Err(io::ErrorKind::InvalidData.into());
     };
     courier.close(&mut injection)?;
+    // Its scratch page may lie in a gap that stubs are about to take.
+    injection.finish()?;
+    let mut injection = host.inject(Some(GATEWAY))?;
     let (shared, programs) = (MAP_SHARED | MAP_FIXED_NOREPLACE, RING.start + PROGRAMS.start as u64);
     map(&mut injection, RING.start..programs, PROT_READ | PROT_WRITE, shared, (ring, 0))?;
     map(&mut injection, programs..RING.end, PROT_READ, shared, (ring, PROGRAMS.start as u64))?;
