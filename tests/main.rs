@@ -5,5 +5,6 @@ pub mod support;
 mod bad_input;
 mod campaigns;
 mod findings;
+mod launch;
 mod machine;
 mod replays;

@@ -47,7 +47,11 @@ pub fn doctor() -> Vec<Check> {
         Check::new(
             "namespaces",
             namespaces.map(|()| "the target gets its own processes and network, and its writes are thrown away".into()),
-            Some(if has_landlock { "Landlock: the target can write only under {tmp}" } else { uncontained }),
+            Some(if has_landlock {
+                "Landlock, with the target's writes diverted to a private folder"
+            } else {
+                uncontained
+            }),
             "allow user namespaces (sysctl user.max_user_namespaces; on Ubuntu, \
              kernel.apparmor_restrict_unprivileged_userns=0); in Docker, add --security-opt seccomp=unconfined \
              --security-opt apparmor=unconfined --security-opt systempaths=unconfined",

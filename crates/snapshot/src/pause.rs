@@ -160,8 +160,11 @@ pub(crate) fn approach(launch: &mut Launch, role: Option<&Role>) -> Result<(Gate
             let stays_away = waited > ABSENT_PATIENCE && !is_napping(launch, receiver);
             let is_ready = launch.is_idle(|process| process == receiver || waited < NEIGHBOUR_PATIENCE)
                 && (awaits(launch, receiver, input) || tries > POLLING_READS || stays_away);
-            // The receiver may have changed hands between the two looks.
-            if (is_ready || tries > SPINNING_READS) && find_receiver(launch, &gate, role) == Some((receiver, input)) {
+            let has_restless_thread = waited > ABSENT_PATIENCE && awaits(launch, receiver, input);
+            // The channel may have changed hands between the two looks.
+            if (is_ready || has_restless_thread || tries > SPINNING_READS)
+                && find_receiver(launch, &gate, role) == Some((receiver, input))
+            {
                 return Ok((gate, receiver));
             }
         }

@@ -7,7 +7,7 @@ use crate::launch::{Launch, on_own_thread, waits};
 use crate::role::Origin;
 use crate::text::ending;
 use crate::traffic::ProcessId;
-use crate::{Error, Recording, Result, Selection, Target, pause};
+use crate::{Channel, Error, Recording, Result, Selection, Target, pause};
 
 /// How long a silence ends the recording, by what the target is doing meanwhile.
 mod quiet {
@@ -53,7 +53,8 @@ pub fn record(target: &Target, selection: &Selection) -> Result<Recording> {
 
 fn record_connection(launch: &mut Launch) -> Result<Recording> {
     let (gate, receiver) = pause::approach(launch, None)?;
-    Ok(Recording { channels: vec![Candidate::new(launch, gate.flow, receiver).describe(launch)], chosen: 0 })
+    let channel = Candidate::new(launch, gate.flow, receiver).describe(launch);
+    Ok(Recording { channels: vec![Channel { sender: "--connect".into(), ..channel }], chosen: 0 })
 }
 
 fn is_finished(launch: &mut Launch, selection: &Selection) -> bool {
@@ -66,10 +67,7 @@ fn is_finished(launch: &mut Launch, selection: &Selection) -> bool {
     let (candidates, running) = (Candidate::all(launch), launch.stage_began.elapsed());
     let has_client = launch.target.has_client();
     let Some(chosen) = choose::best(launch, &candidates, selection).map(|index| &candidates[index]) else {
-        // The daemon may yet have to read what the client left behind.
-        let client_failed = has_client && !launch.tree.any_alive(Origin::Client) && launch.is_idle(|_| true);
-        return (client_failed
-            && launch.timed_calls(|_| true, quiet::WORKING).iter().all(|call| !waits::is_sleep(call)))
+        return (has_client && !launch.tree.any_alive(Origin::Client) && is_at_rest(launch))
             || launch.is_stuck()
             || running > launch.target.startup_timeout;
     };
@@ -85,13 +83,18 @@ fn is_finished(launch: &mut Launch, selection: &Selection) -> bool {
     let silence = now - chosen.last_write(launch);
     if chosen.is_plumbing(launch) && !launch.tree.processes[chosen.sender].is_alive() {
         // A launcher's, perhaps, and the real channel is still to come.
-        return launch.is_stuck() || running > launch.target.startup_timeout;
+        return (silence > quiet::WORKING && is_at_rest(launch)) || running > launch.target.startup_timeout;
     }
     let senders: Vec<ProcessId> = match has_client {
         true => launch.tree.alive().map(|(id, _)| id).filter(|&id| launch.tree.origin(id) == Origin::Client).collect(),
         false => launch.tree.alive().map(|(id, _)| id).filter(|&id| id == chosen.sender).collect(),
     };
     silence >= final_silence(launch, &senders, if has_client { quiet::CLIENT_WORKING } else { quiet::WORKING })
+}
+
+/// Whether all are blocked, and none is merely sleeping before it goes on.
+fn is_at_rest(launch: &mut Launch) -> bool {
+    launch.is_idle(|_| true) && !launch.timed_calls(|_| true, quiet::CLIENT_WORKING).iter().any(waits::is_sleep)
 }
 
 /// `working` is for a sender that may well speak again.

@@ -16,6 +16,8 @@ pub enum Action {
 
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 const X32_CALLS: u32 = 0x4000_0000;
+/// The number of a call that a tracer has answered.
+const SKIPPED_CALL: u32 = u32::MAX;
 
 // Offsets in `struct seccomp_data`.
 const NUMBER: u32 = 0;
@@ -45,7 +47,7 @@ pub fn install(rules: &[(i64, Action)], exempt: Range<u64>) -> io::Result<()> {
     let unknown = answer(Some(Action::Fail(libc::ENOSYS)));
     let mut program = vec![load(ARCH), skip(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0), unknown];
     // The number comes first, so that the kernel can cache the verdict on calls with no rule.
-    program.extend([load(NUMBER), skip(BPF_JGE, X32_CALLS, 0, 1), unknown]);
+    program.extend([load(NUMBER), skip(BPF_JEQ, SKIPPED_CALL, 2, 0), skip(BPF_JGE, X32_CALLS, 0, 1), unknown]);
     for &(number, action) in rules {
         program.extend([
             skip(BPF_JEQ, number as u32, 0, 5),

@@ -8,7 +8,7 @@ use ipcsnap_sys::procfs::Fields;
 use ipcsnap_sys::ptrace::{Call, Stopped};
 use ipcsnap_sys::seccomp::Action;
 
-use super::{Launch, guard, identity, repeatable};
+use super::{Launch, divert, guard, identity, repeatable};
 use crate::sandbox::Containment;
 use crate::traffic::{Address, FlowId, Object, Outgoing, examine};
 
@@ -29,7 +29,14 @@ const MAKERS: &[i64] = &[
     libc::SYS_timer_create,
     libc::SYS_timerfd_create,
 ];
-const OTHERS: &[i64] = &[libc::SYS_connect, libc::SYS_getrandom, libc::SYS_prctl, libc::SYS_seccomp];
+const OTHERS: &[i64] = &[
+    libc::SYS_connect,
+    libc::SYS_getrandom,
+    libc::SYS_prctl,
+    libc::SYS_seccomp,
+    libc::SYS_setrlimit,
+    libc::SYS_prlimit64,
+];
 /// A program does without these as on an older kernel. Traffic through io_uring could not be seen,
 /// and no namespace keeps the target from the user's keyrings.
 const UNAVAILABLE: &[i64] = &[libc::SYS_io_uring_setup, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl];
@@ -40,7 +47,7 @@ pub(crate) fn filter_rules(containment: Containment) -> Vec<(i64, Action)> {
         traced.extend(identity::CALLS.iter().chain(&[libc::SYS_getsockopt]));
     }
     if containment == Containment::Landlock {
-        traced.extend(guard::CHECKED);
+        traced.extend(guard::CHECKED.iter().copied().chain(divert::calls()));
         refused.extend(guard::REFUSED);
     }
     let refused = refused.into_iter().map(|number| (number, Action::Fail(libc::ENOSYS)));
@@ -68,11 +75,19 @@ pub(super) enum Verdict {
 impl Launch {
     /// On an error the call proceeds, and the kernel finds the same fault.
     pub(super) fn on_entry(&mut self, thread: &Stopped) -> io::Result<Verdict> {
-        let (call, memory) = (Call::in_registers(&thread.registers()?), thread.memory());
-        if self.sandbox.containment == Containment::Landlock
-            && let Err(refusal) = self.guard(&call, memory)
-        {
-            return Ok(Verdict::Answer((-refusal.raw_os_error().unwrap_or(libc::EPERM)).into()));
+        let (registers, memory) = (thread.registers()?, thread.memory());
+        let mut call = Call::in_registers(&registers);
+        if self.sandbox.containment == Containment::Landlock {
+            if let Some(args) =
+                self.diversions.apply(thread, &call, registers.rsp).ok().filter(|&args| args != call.args)
+            {
+                self.thread_mut(thread.tid())?.own_call = Some(call);
+                call.args = args;
+                thread.set_call(&call)?;
+            }
+            if let Err(refusal) = self.guard(&call, memory) {
+                return Ok(Verdict::Answer((-refusal.raw_os_error().unwrap_or(libc::EPERM)).into()));
+            }
         }
         let [first, second, third, ..] = call.args;
         let state = self.thread_mut(thread.tid())?;
@@ -85,6 +100,10 @@ impl Launch {
             libc::SYS_getrandom => Verdict::Answer(repeatable::fill(memory, first, second, &mut state.random)?),
             libc::SYS_getsockopt if [second as i32, third as i32] == [libc::SOL_SOCKET, libc::SO_PEERCRED] => {
                 Verdict::Await(Pending::Result)
+            }
+            libc::SYS_setrlimit if is_crippling(first, memory.word(second)?) => Verdict::Answer(0),
+            libc::SYS_prlimit64 if third != 0 && call.args[3] == 0 && is_crippling(second, memory.word(third)?) => {
+                Verdict::Answer(0)
             }
             _ if shuts_us_out(&call) => Verdict::Answer(0),
             _ => Verdict::Proceed,
@@ -232,4 +251,9 @@ fn shuts_us_out(call: &Call) -> bool {
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER) => third != 0,
         _ => false,
     }
+}
+
+/// Sandboxes forbid descriptors and files altogether, and injected calls need a few.
+fn is_crippling(resource: u64, limit: u64) -> bool {
+    [libc::RLIMIT_NOFILE, libc::RLIMIT_FSIZE].contains(&(resource as _)) && limit < 16
 }

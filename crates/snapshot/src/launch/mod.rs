@@ -1,6 +1,7 @@
 //! One launch of the target, under ptrace. It belongs to the thread that started it.
 
 mod calls;
+mod divert;
 mod gate;
 mod guard;
 mod identity;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use calls::Verdict;
 pub(crate) use calls::{READS, filter_rules};
+use divert::Diversions;
 pub(crate) use gate::Gate;
 use ipcsnap_sys::Pid;
 use ipcsnap_sys::procfs::Fields;
@@ -61,6 +63,7 @@ pub(crate) struct Launch {
     pub started: Instant,
     pub stage_began: Instant,
     boundary: Option<Boundary>,
+    diversions: Diversions,
     stage: Stage,
     /// The program that the init has been asked for, until it has made the child.
     starting: Option<Origin>,
@@ -79,10 +82,12 @@ impl Launch {
     pub fn start(target: &Target, boundary: Option<&Boundary>) -> Result<Self> {
         stages::check(target)?;
         let (output, writer) = Output::new().doing("make a pipe")?;
+        let sandbox = Sandbox::best(target, &writer)?;
         let now = Instant::now();
         let mut launch = Self {
             target: target.clone(),
-            sandbox: Sandbox::best(target, &writer)?,
+            diversions: Diversions::new(&sandbox.private),
+            sandbox,
             tree: Tree::default(),
             traffic: Traffic::default(),
             output,
@@ -203,9 +208,9 @@ impl Launch {
                 }
             },
             Stop::Syscall => {
-                if let Some(pending) = state.pending.take() {
-                    let _ = self.on_return(&thread, pending);
-                }
+                let (pending, own_call) = (state.pending.take(), state.own_call.take());
+                let _ = pending.map(|pending| self.on_return(&thread, pending));
+                let _ = own_call.map(|call| thread.set_call(&call));
             }
             Stop::Birth { child, vfork } => {
                 self.tree.add_child(tid, child, vfork);
@@ -243,7 +248,7 @@ impl Launch {
             return Ok(());
         };
         let process = &mut self.tree.processes[state.process];
-        process.holds_parent = false;
+        (process.holds_parent, state.own_call) = (false, None);
         process.timers.posix.clear();
         process.refresh_command_line();
         if registers.cs != CODE_SEGMENT_64 {
@@ -266,7 +271,8 @@ impl Launch {
         if self.wanted.contains(&tid) {
             let _ = ptrace::interrupt(tid);
         }
-        let awaits_result = self.tree.threads.get(&tid).is_some_and(|state| state.pending.is_some());
+        let awaits_result =
+            self.tree.threads.get(&tid).is_some_and(|state| state.pending.is_some() || state.own_call.is_some());
         let _ = if self.replaying || awaits_result { thread.resume_until_call(signal) } else { thread.resume(signal) };
     }
 

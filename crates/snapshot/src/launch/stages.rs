@@ -31,6 +31,8 @@ pub(super) fn check(target: &Target) -> Result<()> {
         "--sender-uid needs a sender that ipcsnap starts; add --client or --connect".into()
     } else if let Some((name, _)) = bad_name {
         format!("{name:?} cannot be the name of a variable; write --env NAME=VALUE")
+    } else if let Err(cause) = std::env::current_dir() {
+        format!("the current folder cannot be used: {cause}; change to one that exists")
     } else {
         return Ok(());
     }))
@@ -120,7 +122,7 @@ impl Launch {
     pub fn explain(&mut self, problem: &str) -> String {
         let hint = match self.sandbox.containment {
             Containment::Landlock => {
-                "\nThis machine allows no namespaces, so the target can write, and make sockets, only under {tmp}."
+                "\nThis machine allows no namespaces, so the target is held more tightly; if it was denied a path, give it one under {tmp}."
             }
             _ => "",
         };

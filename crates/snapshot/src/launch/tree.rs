@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ipcsnap_sys::ptrace::Status;
+use ipcsnap_sys::ptrace::{Call, Status};
 use ipcsnap_sys::{Pid, procfs};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -60,6 +60,8 @@ pub(crate) struct Thread {
     pub identity: Identity,
     /// What to note when the call that it is in returns.
     pub pending: Option<Pending>,
+    /// What to put back then, if its paths were diverted.
+    pub own_call: Option<Call>,
     /// The call that `restart_syscall` would go on with.
     pub last_interrupted: Option<i64>,
     pub job_stopped: bool,
@@ -106,7 +108,15 @@ impl Tree {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
         self.threads.insert(
             tid,
-            Thread { process, random, identity, pending: None, last_interrupted: None, job_stopped: false },
+            Thread {
+                process,
+                random,
+                identity,
+                pending: None,
+                own_call: None,
+                last_interrupted: None,
+                job_stopped: false,
+            },
         );
     }
 

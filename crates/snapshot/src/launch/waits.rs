@@ -25,28 +25,70 @@ impl Timeout {
     }
 
     pub fn of(call: &Call, memory: Memory) -> Option<Self> {
-        let [first, second, third, fourth, fifth, _] = call.args;
-        let milliseconds = |value: u64| Some(Self::After(Duration::from_millis(u64::try_from(value as i32).ok()?)));
-        let after = |address| read_time(memory, address, 1).map(Self::After);
-        let at = |address, clock| Some(Self::At(read_time(memory, address, 1)?, ClockId::from_raw(clock)));
-        match call.number {
-            libc::SYS_nanosleep => after(first),
-            libc::SYS_clock_nanosleep if second as i32 & libc::TIMER_ABSTIME != 0 => at(third, first as i32),
-            libc::SYS_clock_nanosleep | libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => after(third),
-            libc::SYS_poll => milliseconds(third),
-            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => milliseconds(fourth),
-            SYS_EPOLL_PWAIT2 | libc::SYS_semtimedop => after(fourth),
-            libc::SYS_select => read_time(memory, fifth, 1000).map(Self::After),
-            libc::SYS_pselect6 => after(fifth),
-            libc::SYS_futex => match (second as i32 & libc::FUTEX_CMD_MASK, second as i32 & libc::FUTEX_CLOCK_REALTIME)
-            {
-                (libc::FUTEX_WAIT, _) => after(fourth),
-                (libc::FUTEX_WAIT_BITSET, 0) => at(fourth, libc::CLOCK_MONOTONIC),
-                (libc::FUTEX_WAIT_BITSET, _) => at(fourth, libc::CLOCK_REALTIME),
-                _ => None,
-            },
-            _ => None,
+        let (index, form) = timeout_argument(call)?;
+        let value = call.args[index];
+        Some(match form {
+            Form::Milliseconds => Self::After(Duration::from_millis(u64::try_from(value as i32).ok()?)),
+            Form::Length { unit } => Self::After(read_time(memory, value, unit)?),
+            Form::Moment { clock } => Self::At(read_time(memory, value, 1)?, ClockId::from_raw(clock)),
+        })
+    }
+}
+
+enum Form {
+    Milliseconds,
+    /// The address of a time whose fraction counts in `unit` nanoseconds.
+    Length {
+        unit: u64,
+    },
+    Moment {
+        clock: i32,
+    },
+}
+
+fn timeout_argument(call: &Call) -> Option<(usize, Form)> {
+    const TIMESPEC: Form = Form::Length { unit: 1 };
+    let [first, second, ..] = call.args.map(|argument| argument as i32);
+    Some(match call.number {
+        libc::SYS_nanosleep => (0, TIMESPEC),
+        libc::SYS_clock_nanosleep if second & libc::TIMER_ABSTIME != 0 => (2, Form::Moment { clock: first }),
+        libc::SYS_clock_nanosleep | libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => (2, TIMESPEC),
+        libc::SYS_poll => (2, Form::Milliseconds),
+        libc::SYS_epoll_wait | libc::SYS_epoll_pwait => (3, Form::Milliseconds),
+        SYS_EPOLL_PWAIT2 | libc::SYS_semtimedop => (3, TIMESPEC),
+        libc::SYS_select => (4, Form::Length { unit: 1000 }),
+        libc::SYS_pselect6 => (4, TIMESPEC),
+        libc::SYS_futex => match (second & libc::FUTEX_CMD_MASK, second & libc::FUTEX_CLOCK_REALTIME) {
+            (libc::FUTEX_WAIT, _) => (3, TIMESPEC),
+            (libc::FUTEX_WAIT_BITSET, 0) => (3, Form::Moment { clock: libc::CLOCK_MONOTONIC }),
+            (libc::FUTEX_WAIT_BITSET, _) => (3, Form::Moment { clock: libc::CLOCK_REALTIME }),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+/// The same wait, with no timeout.
+pub(crate) fn for_ever(mut call: Call) -> Call {
+    match timeout_argument(&call) {
+        _ if [libc::SYS_nanosleep, libc::SYS_clock_nanosleep].contains(&call.number) => call.number = libc::SYS_pause,
+        Some((index, Form::Milliseconds)) => call.args[index] = u64::MAX,
+        Some((index, _)) => call.args[index] = 0,
+        None => {}
+    }
+    call
+}
+
+/// The address and unit of the place where the call reports the time that it had left.
+pub(crate) fn remainder(call: &Call) -> Option<(u64, u64)> {
+    match (call.number, timeout_argument(call)?) {
+        (libc::SYS_nanosleep | libc::SYS_clock_nanosleep, (index, Form::Length { unit })) => {
+            Some((call.args[index + 1], unit))
         }
+        (libc::SYS_select | libc::SYS_pselect6 | libc::SYS_ppoll, (index, Form::Length { unit })) => {
+            Some((call.args[index], unit))
+        }
+        _ => None,
     }
 }
 

@@ -1,15 +1,16 @@
-//! Lets time pass without waiting for it: clocks read ahead, and waits are ended when they are due.
+//! Lets time pass without waiting for it. The kernel is given no timeout: a wait is ended here, when
+//! enough time has been let pass, so a busy machine changes nothing. Clocks read ahead by as much.
 
 use std::collections::HashMap;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ipcsnap_sys::Pid;
 use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::ptrace::{self, Call, Stopped};
 
 use super::timers::TIME_LEFT;
-use crate::launch::waits::{Timeout, is_sleep, read_time, write_time};
+use crate::launch::waits::{self, Timeout, is_sleep, read_time, write_time};
 
 /// A call with a timeout.
 struct Wait {
@@ -17,12 +18,16 @@ struct Wait {
     deadline: Duration,
     /// The step in which it began.
     step: u32,
+    /// False from an interruption until the call is made again.
+    is_inside: bool,
     /// It has been interrupted in order to end it.
     expiring: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Clock {
-    start: Instant,
+    /// The time that has been let pass since the boundary.
+    now: Duration,
     /// How far the target's clocks are ahead of the real ones.
     skew: Duration,
     waits: HashMap<Pid, Wait>,
@@ -31,17 +36,18 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> Self {
-        Self { start: Instant::now(), skew: Duration::ZERO, waits: HashMap::new(), borrowed: HashMap::new() }
-    }
-
-    /// Since the boundary, as the target sees it.
     pub fn now(&self) -> Duration {
-        self.start.elapsed() + self.skew
+        self.now
     }
 
     pub fn skip(&mut self, time: Duration) {
+        self.now += time;
         self.skew += time;
+    }
+
+    /// Counts time that has really passed.
+    pub fn admit(&mut self, time: Duration) {
+        self.now += time;
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
@@ -57,8 +63,8 @@ impl Clock {
 
     /// Ends the waits that are due. Returns whether there were any.
     pub fn expire(&mut self) -> bool {
-        let now = self.now();
-        let due = self.waits.iter_mut().filter(|(_, wait)| wait.deadline <= now && !wait.expiring);
+        let due =
+            self.waits.iter_mut().filter(|(_, wait)| wait.deadline <= self.now && wait.is_inside && !wait.expiring);
         let interrupt = |(&tid, wait): (&Pid, &mut Wait)| {
             wait.expiring = true;
             ptrace::interrupt(tid)
@@ -72,16 +78,15 @@ impl Clock {
 
     pub fn on_entry(&mut self, thread: &Stopped, call: &Call, step: u32) -> io::Result<()> {
         let (tid, memory) = (thread.tid(), thread.memory());
-        match self.waits.get_mut(&tid) {
-            // It goes on after an interruption.
-            Some(wait) if wait.call == *call || call.number == libc::SYS_restart_syscall => wait.expiring = false,
-            _ => match Timeout::of(call, memory) {
-                Some(timeout) => {
-                    let deadline = timeout.remaining(self.skew) + self.now();
-                    self.waits.insert(tid, Wait { call: *call, deadline, step, expiring: false });
-                }
-                None => self.forget(tid),
-            },
+        let resumed = self.waits.remove(&tid).filter(|wait| wait.call == *call);
+        let begun = || {
+            let deadline = self.now + Timeout::of(call, memory)?.remaining(self.skew);
+            Some(Wait { call: *call, deadline, step, is_inside: true, expiring: false })
+        };
+        // One whose time is up already is left to the kernel.
+        if let Some(wait) = resumed.or_else(|| begun().filter(|wait| wait.deadline > self.now)) {
+            thread.set_call(&waits::for_ever(*call))?;
+            self.waits.insert(tid, Wait { is_inside: true, expiring: false, ..wait });
         }
         let sets_timer = [libc::SYS_timerfd_settime, libc::SYS_timer_settime].contains(&call.number);
         if sets_timer && call.args[1] & libc::TIMER_ABSTIME as u64 != 0 && !self.skew.is_zero() {
@@ -99,13 +104,26 @@ impl Clock {
         if let Some((at, moment)) = self.borrowed.remove(&tid) {
             write_time(memory, at, 1, moment)?;
         }
-        let was_interrupted = ptrace::is_restart(result) || result == -i64::from(libc::EINTR);
-        if self.waits.get(&tid).is_some_and(|wait| wait.expiring || !was_interrupted)
-            && let Some(wait) = self.waits.remove(&tid).filter(|_| was_interrupted)
-        {
-            return thread.answer(time_out(&wait.call, memory)?);
+        if let Some(wait) = self.waits.remove(&tid).filter(|wait| wait.is_inside) {
+            return self.leave_wait(thread, wait, result);
         }
         if result >= 0 && !self.skew.is_zero() { self.read_ahead(thread, call, result) } else { Ok(()) }
+    }
+
+    fn leave_wait(&mut self, thread: &Stopped, wait: Wait, result: i64) -> io::Result<()> {
+        thread.set_call(&wait.call)?;
+        if let Some((at, unit)) = waits::remainder(&wait.call) {
+            // The place may be null or read-only.
+            let _ = write_time(thread.memory(), at, unit, wait.deadline.saturating_sub(self.now));
+        }
+        if !ptrace::is_restart(result) && result != -i64::from(libc::EINTR) {
+            return Ok(());
+        }
+        if wait.expiring {
+            return thread.answer(time_out(&wait.call, thread.memory())?);
+        }
+        self.waits.insert(thread.tid(), Wait { is_inside: false, ..wait });
+        Ok(())
     }
 
     fn read_ahead(&self, thread: &Stopped, call: &Call, result: i64) -> io::Result<()> {
@@ -133,7 +151,7 @@ impl Clock {
 
 /// Leaves an interrupted call's arguments as a timeout would, and gives its result.
 fn time_out(call: &Call, memory: Memory) -> io::Result<i64> {
-    let [count, reads, writes, exceptions, timeout, _] = call.args;
+    let [count, reads, writes, exceptions, ..] = call.args;
     Ok(match call.number {
         libc::SYS_futex => (-libc::ETIMEDOUT).into(),
         libc::SYS_rt_sigtimedwait | libc::SYS_semtimedop => (-libc::EAGAIN).into(),
@@ -143,8 +161,7 @@ fn time_out(call: &Call, memory: Memory) -> io::Result<i64> {
                 .into_iter()
                 .filter(|&set| set != 0)
                 .try_for_each(|set| memory.write(set, &nothing))?;
-            // The kernel does not mind a timeout that it cannot write.
-            let _ = memory.write_words(timeout, [0, 0]);
+
             0
         }
         _ => 0,

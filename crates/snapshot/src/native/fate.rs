@@ -8,6 +8,8 @@ use ipcsnap_sys::Pid;
 use ipcsnap_sys::procfs::Fields;
 use ipcsnap_sys::ptrace::{Call, Status, Stop, Stopped};
 
+use crate::pause::Paused;
+use crate::traffic::ProcessId;
 use crate::{End, Frame, Limits, modules};
 
 const BREAKPOINT: u8 = 0xcc;
@@ -28,6 +30,7 @@ const HANDLER_STACK: u64 = 1 << 20;
 
 struct Fault {
     end: End,
+    process: ProcessId,
     tid: Pid,
     /// The instruction and stack pointers at which it struck.
     place: [u64; 2],
@@ -36,6 +39,7 @@ struct Fault {
 }
 
 pub(super) struct Fate {
+    receiver: ProcessId,
     init: Pid,
     /// `None` after code has been mapped.
     modules: Option<Modules>,
@@ -50,11 +54,21 @@ pub(super) struct Fate {
 }
 
 impl Fate {
-    pub fn new(receiver: &Stopped, modules: Modules, init: Pid, limits: &Limits) -> io::Result<Self> {
+    pub fn new(paused: &Paused, modules: Modules, limits: &Limits) -> io::Result<Self> {
+        let (receiver, init) = (&paused.receiver.threads[0].stopped, paused.launch.sandbox.init);
         let panic_sites = modules.panic_sites();
         panic_sites.iter().try_for_each(|&site| receiver.memory().patch(site, &[BREAKPOINT]))?;
         let data_allowed = data_size(receiver.tid())?.saturating_add(limits.memory_mib.saturating_mul(1024));
-        Ok(Self { init, modules: Some(modules), panic_sites, fault: None, survived: None, data_allowed, end: None })
+        Ok(Self {
+            receiver: paused.receiver.id,
+            init,
+            modules: Some(modules),
+            panic_sites,
+            fault: None,
+            survived: None,
+            data_allowed,
+            end: None,
+        })
     }
 
     /// `back` is how far the thread has gone past the instruction of interest.
@@ -65,8 +79,8 @@ impl Fate {
         Ok(self.modules.insert(modules).stack(registers, &mut |address| thread.memory().word(address).ok()))
     }
 
-    /// Returns the signal to resume the thread with.
-    pub fn on_signal(&mut self, thread: &Stopped, signal: i32) -> io::Result<i32> {
+    /// Returns the signal to resume the thread with. Of a handler's child, only faults count.
+    pub fn on_signal(&mut self, thread: &Stopped, signal: i32, process: ProcessId) -> io::Result<i32> {
         let (registers, status) = (thread.registers()?, Fields::status(thread.tid())?);
         if signal == libc::SIGTRAP && self.panic_sites.contains(&registers.rip.wrapping_sub(1)) {
             self.end = Some(End::Panic { stack: self.stack(thread, 1)? });
@@ -74,7 +88,9 @@ impl Fate {
         }
         let is_caught = status.has_signal("SigCgt", signal);
         let is_fatal = !is_caught && !status.has_signal("SigIgn", signal) && !HARMLESS_BY_DEFAULT.contains(&signal);
-        if self.fault.is_some() || !(is_fatal || is_caught && FAULTS.contains(&signal)) {
+        let counts =
+            if FAULTS.contains(&signal) { is_fatal || is_caught } else { is_fatal && process == self.receiver };
+        if self.fault.is_some() || !counts {
             return Ok(signal);
         }
         let (place, (code, address)) = ([registers.rip, registers.rsp], thread.signal_cause()?);
@@ -82,7 +98,7 @@ impl Fate {
             Some(earlier) => earlier.end,
             None => End::Killed { signal, code, address, stack_pointer: registers.rsp, stack: self.stack(thread, 0)? },
         };
-        let fault = self.fault.insert(Fault { end, tid: thread.tid(), place, handler_frame: None });
+        let fault = self.fault.insert(Fault { end, process, tid: thread.tid(), place, handler_frame: None });
         if is_fatal {
             return Ok(signal);
         }
@@ -129,13 +145,17 @@ impl Fate {
         self.fault = None;
     }
 
-    pub fn on_death(&mut self, status: Status) {
-        self.end = Some(self.fault.take().map(|fault| fault.end).unwrap_or(match status {
-            Status::Exited(code) => End::Exited(code),
-            Status::Killed(signal) => {
-                End::Killed { signal, code: 0, address: 0, stack_pointer: 0, stack: Arc::new([]) }
-            }
-        }));
+    pub fn on_death(&mut self, process: ProcessId, status: Status) {
+        if let Some(fault) = self.fault.take_if(|fault| fault.process == process) {
+            self.end = Some(fault.end);
+        } else if process == self.receiver {
+            self.end = Some(match status {
+                Status::Exited(code) => End::Exited(code),
+                Status::Killed(signal) => {
+                    End::Killed { signal, code: 0, address: 0, stack_pointer: 0, stack: Arc::new([]) }
+                }
+            });
+        }
     }
 }
 

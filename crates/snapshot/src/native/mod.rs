@@ -52,10 +52,8 @@ struct Replay {
 
 impl Replay {
     fn new(paused: Paused, limits: &Limits) -> Result<Self> {
-        let modules = paused.modules()?;
+        let fate = Fate::new(&paused, paused.modules()?, limits).doing("watch the receiver")?;
         let Paused { receiver, sender, channel, greeting, gate, mut launch } = paused;
-        let fate = Fate::new(&receiver.threads[0].stopped, modules, launch.sandbox.init, limits)
-            .doing("watch the receiver")?;
         let writer = sender.threads.into_iter().map(|thread| thread.stopped).find(|thread| thread.tid() == gate.tid);
         let writer = writer.ok_or_else(|| Error::Lost("the sender's thread ended at the boundary".into()))?;
         let puppet = Sender::new(writer, sender.pid, &gate, &channel, &launch.traffic.sockets)
@@ -69,7 +67,7 @@ impl Replay {
             receiver: receiver.id,
             first_newborn: launch.tree.processes.len(),
             channel,
-            clock: Clock::new(),
+            clock: Clock::default(),
             fate,
             timeout: limits.timeout,
             step: 0,

@@ -1,6 +1,7 @@
 //! Runs the target between the steps of a replay, seeing each of its calls.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use ipcsnap_sys::procfs::Fields;
@@ -10,11 +11,13 @@ use nix::sys::signal::{SIGKILL, kill};
 
 use super::Replay;
 use crate::launch::READS;
-use crate::traffic::{Object, ProcessId};
+use crate::traffic::{Object, ProcessId, locate};
 use crate::{End, Result};
 
 /// How long other processes may keep a step going, once the receiver is idle.
 const NEIGHBOUR_PATIENCE: Duration = Duration::from_millis(100);
+/// While the target is busy, time passes in steps of this length.
+const BUSY_TICK: Duration = Duration::from_millis(25);
 /// What being traced costs the receiver at each stop, and the most that a step is forgiven for it.
 const STOP_COST: Duration = Duration::from_micros(30);
 const MAX_STOP_COST: Duration = Duration::from_secs(1);
@@ -48,7 +51,14 @@ impl Replay {
 
     pub(super) fn run_until_idle(&mut self) -> Result<()> {
         let began = Instant::now();
+        let mut counted = began;
         while self.fate.end.is_none() {
+            // A busy thread may be spinning until a sleeping one wakes.
+            if counted.elapsed() > BUSY_TICK {
+                self.clock.admit(BUSY_TICK);
+                self.clock.expire();
+                counted = Instant::now();
+            }
             self.pump()?;
             let waits_for_all = began.elapsed() < NEIGHBOUR_PATIENCE;
             let included: Vec<bool> =
@@ -140,8 +150,8 @@ impl Replay {
         };
         self.stops = self.stops.saturating_add(1);
         match event {
-            Event::Stopped(thread, Stop::Signal(signal)) if process == self.receiver => {
-                let signal = self.fate.on_signal(&thread, signal).unwrap_or(signal);
+            Event::Stopped(thread, Stop::Signal(signal)) if self.is_family(process) => {
+                let signal = self.fate.on_signal(&thread, signal, process).unwrap_or(signal);
                 self.launch.resume(thread, signal);
                 return Ok(());
             }
@@ -149,12 +159,12 @@ impl Replay {
             Event::Stopped(ref thread, Stop::Syscall) => drop(self.on_call(thread, process)),
             Event::Gone(tid, status) => {
                 self.clock.forget(tid);
-                let has_ended = |id: ProcessId| self.launch.tree.processes[id].pid == tid;
-                if has_ended(self.receiver) {
-                    self.fate.on_death(status);
-                } else if has_ended(self.sender_id) {
-                    self.collect();
-                    self.sender.died();
+                if self.launch.tree.processes[process].pid == tid {
+                    self.fate.on_death(process, status);
+                    if process == self.sender_id {
+                        self.collect();
+                        self.sender.died();
+                    }
                 }
             }
             Event::Stopped(..) => {}
@@ -168,8 +178,7 @@ impl Replay {
         if !thread.is_returning()? {
             self.fate.on_entry(thread.tid(), registers.rsp);
             if [libc::SYS_execve, libc::SYS_execveat].contains(&call.number) {
-                // No real program starts from a handler.
-                thread.replace_call(libc::SYS_exit_group, 0)?;
+                forestall_exec(thread, &call)?;
             }
             return self.clock.on_entry(thread, &call, self.step);
         }
@@ -199,5 +208,19 @@ impl Replay {
             );
         }
         Ok(())
+    }
+}
+
+/// No real program starts from a handler: where one would, the process ends with status 0.
+fn forestall_exec(thread: &Stopped, call: &Call) -> io::Result<()> {
+    let (folder, path) =
+        if call.number == libc::SYS_execve { (libc::AT_FDCWD, call.args[0]) } else { (call.fd(), call.args[1]) };
+    let path = thread.memory().string(path).unwrap_or_default();
+    let program = locate(thread.tid(), folder, &path, true).and_then(|file| file.metadata());
+    match program.map_err(|error| error.raw_os_error()) {
+        Ok(program) if !program.is_file() || program.mode() & 0o111 == 0 => thread.answer((-libc::EACCES).into()),
+        // What lies behind /proc/self cannot be seen from outside, and is most likely a program.
+        Err(Some(errno)) if !path.starts_with(b"/proc/") => thread.answer((-errno).into()),
+        _ => thread.set_call(&Call { number: libc::SYS_exit_group, args: [0; 6] }),
     }
 }

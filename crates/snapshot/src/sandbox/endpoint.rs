@@ -72,3 +72,14 @@ pub(super) fn connect(text: &OsStr) -> io::Result<OwnedFd> {
     }
     Err(refusal.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_on_another_host_is_not_an_endpoint() {
+        assert!(Endpoint::parse("192.0.2.1:80".as_ref()).is_err());
+        assert!(matches!(Endpoint::parse("localhost:80".as_ref()), Ok(Endpoint::Tcp(_))));
+    }
+}

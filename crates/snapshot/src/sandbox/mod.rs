@@ -103,7 +103,7 @@ impl Sandbox {
                 build(Containment::Landlock).map_err(|second| (first, second))
             }) {
                 Ok(sandbox) => sandbox,
-                Err((Error::Launch(first), Error::Launch(second))) if target.contain && first != second => {
+                Err((Error::Launch(first), Error::Launch(second))) if target.contain => {
                     return Err(Error::Launch(format!(
                         "this machine allows no containment ({first}; {second}). A fuzzed program does what its \
                          messages say: see `ipcsnap doctor`, or accept the risk to your files with --no-contain"

@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Containment;
+use crate::error::Doing;
 use crate::role::Origin;
-use crate::{Error, Result, Target};
+use crate::{Result, Target};
 
 /// Make a report end the process, and spare it work that is slow or fails under ptrace.
 const SANITIZER_OPTIONS: &str = "abort_on_error=1:halt_on_error=1:detect_leaks=0:symbolize=0";
@@ -38,9 +39,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(target: &Target, containment: Containment) -> Result<Self> {
-        let here = std::env::current_dir().map_err(|cause| {
-            Error::Launch(format!("the current folder cannot be used: {cause}; change to one that exists"))
-        })?;
+        let here = std::env::current_dir().doing("find the current folder")?;
         let mut command = target.command.clone();
         // A path that the user's shell completed is relative to here, not to `--cwd`.
         if let Some(program) = command.first_mut().filter(|_| target.cwd.is_some())

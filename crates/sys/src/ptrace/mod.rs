@@ -193,9 +193,10 @@ impl Stopped {
         self.change_registers(|registers| (registers.orig_rax, registers.rax) = (NO_CALL, result as u64))
     }
 
-    /// At the entry of a call: makes another in its place.
-    pub fn replace_call(&self, number: i64, first_argument: u64) -> io::Result<()> {
-        self.change_registers(|registers| (registers.orig_rax, registers.rdi) = (number as u64, first_argument))
+    /// At the entry of a call: makes another in its place. At its return: puts the first back.
+    pub fn set_call(&self, call: &Call) -> io::Result<()> {
+        let (orig_rax, [rdi, rsi, rdx, r10, r8, r9]) = (call.number as u64, call.args);
+        self.change_registers(|registers| *registers = Registers { orig_rax, rdi, rsi, rdx, r10, r8, r9, ..*registers })
     }
 
     /// At the entry of a call: leaves the thread as if the call had been interrupted at once.
