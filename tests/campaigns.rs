@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{Campaign, Run, compile, ipcsnap, pasted_replay, require, wait_until};
+use crate::support::{Campaign, Run, bus, compile, ipcsnap, pasted_replay, require, wait_until};
 
 #[test]
 fn the_demo_finds_a_bug_and_prints_the_line_that_replays_it() {
@@ -60,23 +60,10 @@ fn bugs_are_found_without_structure_or_coverage() {
 
 #[test]
 fn dbus_daemon_is_fuzzed_stably_with_growing_coverage() {
-    if !require("dbus-daemon") || !require("dbus-send") {
-        return;
-    }
+    let Some(daemon) = bus::daemon() else { return };
     let campaign = Campaign::default();
-    let config = campaign.beside("bus.conf");
-    let policy = "<allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/>";
-    let bus = "<type>session</type><listen>unix:tmpdir=/tmp</listen><auth>EXTERNAL</auth>";
-    fs::write(&config, format!("<busconfig>{bus}<policy context='default'>{policy}</policy></busconfig>")).unwrap();
-    let client = "dbus-send --bus=unix:path={tmp}/bus --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames";
-    let fuzz = |options| {
-        let daemon = campaign.fuzz(options).args(["--json", "--client", client]).target("dbus-daemon");
-        daemon
-            .args(["--nofork", "--nosyslog", "--address=unix:path={tmp}/bus", "--config-file"])
-            .arg(&config)
-            .finish()
-            .json()
-    };
+    let fuzz =
+        |options| campaign.fuzz(options).args(["--json", "--client", bus::CLIENT, "--"]).args(&daemon).finish().json();
     let (seeds, fuzzed) = (fuzz("--runs 0"), fuzz("--runs 20000"));
     assert!(fuzzed["edges"].as_u64().unwrap() > seeds["edges"].as_u64().unwrap() + 200, "{seeds:#} {fuzzed:#}");
     assert_eq!(

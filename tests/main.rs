@@ -4,7 +4,9 @@ pub mod support;
 
 mod bad_input;
 mod campaigns;
+mod fidelity;
 mod findings;
 mod launch;
 mod machine;
 mod replays;
+mod reset;

@@ -1,7 +1,9 @@
 //! What the end-to-end tests share.
 
+pub mod bus;
 mod campaign;
 mod compile;
+pub mod in_process;
 mod run;
 
 use std::path::{Path, PathBuf};

@@ -13,7 +13,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config;
 
-const DEFAULT_MEMORY_MIB: u64 = 2048;
 const DAY_IN_MILLISECONDS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Args, Clone, Debug, Default, PartialEq)]
@@ -185,7 +184,7 @@ impl TargetOptions {
             },
             breakpoints: options.coverage != Some(Coverage::None),
             timeout: options.timeout.map(Duration::from_millis),
-            memory_mib: options.memory.unwrap_or(DEFAULT_MEMORY_MIB),
+            memory_mib: options.memory.unwrap_or(Setup::default().memory_mib),
         })
     }
 

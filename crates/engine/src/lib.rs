@@ -22,5 +22,6 @@ pub use finding::{Fault, Finding, Kind};
 pub use folder::{Summary, finding_files};
 pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
 pub use replay::{Outcome, Replay, describe_end, replay};
-pub use setup::{DEFAULT_TIMEOUT, Scene, Setup};
+pub use setup::{DEFAULT_TIMEOUT, Launcher, Scene, Setup};
 pub use survey::Survey;
+pub use translate::program_of;

@@ -26,6 +26,21 @@ pub struct Setup {
     pub memory_mib: u64,
 }
 
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            target: Target::default(),
+            selection: Selection::default(),
+            after: 0,
+            infer: true,
+            tracker: Reset::Auto,
+            breakpoints: true,
+            timeout: None,
+            memory_mib: 2048,
+        }
+    }
+}
+
 impl Setup {
     pub(crate) fn limits(&self) -> Limits {
         Limits { timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), memory_mib: self.memory_mib }
@@ -77,7 +92,7 @@ impl fmt::Display for Scene {
 
 /// Brings a target to a scene, any number of times.
 #[derive(Clone)]
-pub(crate) struct Launcher {
+pub struct Launcher {
     target: Target,
     boundary: Boundary,
     pub options: Options,

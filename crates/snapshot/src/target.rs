@@ -28,6 +28,8 @@ pub struct Target {
     pub seed: u64,
     /// How long the target may take to send its first message, and to reach the boundary from there.
     pub startup_timeout: Duration,
+    /// The program that is run as the sandbox's init. It must call [`run_helper_if_asked`](crate::run_helper_if_asked).
+    pub helper: PathBuf,
     /// Once set, a launch in progress ends with [`Error::Interrupted`](crate::Error::Interrupted).
     pub stop: Arc<AtomicBool>,
 }
@@ -46,6 +48,7 @@ impl Default for Target {
             contain: true,
             seed: 0,
             startup_timeout: Duration::from_secs(10),
+            helper: "/proc/self/exe".into(),
             stop: Arc::default(),
         }
     }

@@ -120,7 +120,7 @@ impl Sandbox {
     pub fn new(target: &Target, containment: Containment, output: &PipeWriter) -> Result<Self> {
         let plan = Plan::new(target, containment)?;
         let waiter = Waiter::new().doing("make a timer")?;
-        let (line, helper) = start_helper(output).doing("start the sandbox's helper")?;
+        let (line, helper) = start_helper(target, output).doing("start the sandbox's helper")?;
         let private = PathBuf::new();
         let mut sandbox = Self { containment, init: helper, private, waiter, line, init_handle: None };
         let talking = "talk to the sandbox's helper";
@@ -157,10 +157,10 @@ impl Sandbox {
     }
 }
 
-fn start_helper(output: &PipeWriter) -> io::Result<(Line, Pid)> {
+fn start_helper(target: &Target, output: &PipeWriter) -> io::Result<(Line, Pid)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_read_timeout(Some(HELPER_PATIENCE))?;
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(&target.helper);
     command.arg0(helper::NAME).process_group(0).stdin(OwnedFd::from(theirs));
     // Dropping the sandbox reaps it.
     let helper = command.stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?.id();

@@ -1,0 +1,129 @@
+//! A reset puts everything back, with each tracker that the kernel has.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use ipcsnap_agent::abi::layout::{WINDOW, WORLD};
+use ipcsnap_engine::program_of;
+use ipcsnap_snapshot::Snapshot;
+use ipcsnap_sys::procfs::{self, Map};
+use ipcsnap_sys::{PAGE_SIZE, Pid};
+
+use crate::support::in_process::{Subject, sized, target, usable_trackers};
+use crate::support::{Campaign, compile, scratch};
+
+/// Far more of the world's heap than these runs use.
+const WORLD_IN_USE: u64 = 16 << 20;
+
+/// A process as `/proc` shows it, but for the agent's own regions.
+struct Dump {
+    /// Neighbours that differ only in where the kernel has split them are joined.
+    maps: Vec<Map>,
+    /// The pages that are not all zeros. Code is left out, since it holds the breakpoints.
+    pages: BTreeMap<u64, Vec<u8>>,
+    descriptors: usize,
+}
+
+impl Dump {
+    fn of(snapshot: &Snapshot) -> Self {
+        let pid = Pid::from_raw(snapshot.pid());
+        let mut maps = procfs::maps(pid).expect("the mappings");
+        maps.retain(|map| !WINDOW.contains(&map.start) || WORLD.contains(&map.start));
+        maps.dedup_by(|next, map| {
+            let offset = if map.inode == 0 { 0 } else { map.offset + (map.end - map.start) };
+            let continues = *next == Map { start: map.end, end: next.end, offset, ..map.clone() };
+            if continues {
+                map.end = next.end;
+            }
+            continues
+        });
+        let (memory, mut pages) = (File::open(procfs::path(pid, "mem")).expect("the memory"), BTreeMap::new());
+        for map in maps.iter().filter(|map| !map.executable && !map.name.to_string_lossy().starts_with("[v")) {
+            let end = if map.start == WORLD.start { map.start + WORLD_IN_USE } else { map.end };
+            for address in (map.start..end).step_by(PAGE_SIZE as usize) {
+                let mut page = vec![0; PAGE_SIZE as usize];
+                if memory.read_exact_at(&mut page, address).is_ok() && page.iter().any(|&byte| byte != 0) {
+                    pages.insert(address, page);
+                }
+            }
+        }
+        let is_made_by_a_run = |fd: &i32| {
+            procfs::descriptor_path(pid, *fd).read_link().is_ok_and(|to| to.to_string_lossy().starts_with("/memfd:"))
+        };
+        Self {
+            maps,
+            pages,
+            descriptors: procfs::descriptors(pid)
+                .expect("the descriptors")
+                .into_iter()
+                .filter(is_made_by_a_run)
+                .count(),
+        }
+    }
+
+    fn pages_that_differ(&self, other: &Self) -> Vec<u64> {
+        let addresses = self.pages.keys().chain(other.pages.keys().filter(|address| !self.pages.contains_key(address)));
+        addresses.filter(|address| self.pages.get(address) != other.pages.get(address)).copied().collect()
+    }
+}
+
+/// Plays one batch, and leaves the target as the agent's own loop does between two runs.
+fn play_and_reset(snapshot: &mut Snapshot, programs: &[Vec<u8>]) {
+    snapshot.time_runs(&Vec::from_iter(programs.iter().map(Vec::as_slice))).expect("the runs");
+}
+
+#[test]
+fn memory_and_mappings_equal_a_dump_from_before_the_first_run() {
+    for tracker in usable_trackers() {
+        let folder = scratch();
+        let subject = Subject::record(target([&compile("counters"), folder.path()]), tracker);
+        let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
+        let before = Dump::of(&snapshot);
+
+        // A run that has not been reset shows that the dump sees what runs do.
+        snapshot.run(&program_of(subject.seed())).expect("a run");
+        let during = Dump::of(&snapshot);
+        let dirty = before.pages_that_differ(&during);
+        assert!(dirty.len() > 20 && dirty.iter().any(|page| WORLD.contains(page)), "{dirty:x?}");
+        assert!(during.maps != before.maps && during.descriptors > before.descriptors);
+
+        play_and_reset(&mut snapshot, &Vec::from_iter(subject.mutants().take(3000).map(|mutant| program_of(&mutant))));
+        let after = Dump::of(&snapshot);
+        assert_eq!(after.maps, before.maps, "{tracker}");
+        assert_eq!(before.pages_that_differ(&after), [0_u64; 0], "{tracker}");
+        assert_eq!(after.descriptors, before.descriptors, "{tracker}");
+        assert!(snapshot.counters().messages > 3000);
+    }
+}
+
+#[test]
+fn a_page_that_a_reset_leaves_out_shows_in_the_dump_and_in_the_audit() {
+    let folder = scratch();
+    let subject = Subject::record(target([&compile("counters"), folder.path()]), usable_trackers()[0]);
+    let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
+    let before = Dump::of(&snapshot);
+    // The environment, at the top of the stack: no run writes there, so nothing makes a reset look at it.
+    let page = before.maps.iter().find(|map| map.name.as_os_str() == "[stack]").expect("a stack").end - PAGE_SIZE;
+    play_and_reset(&mut snapshot, &[Vec::new()]);
+    ipcsnap_sys::memory::Memory(Pid::from_raw(snapshot.pid())).write(page, b"left out").expect("a write");
+
+    assert_eq!(before.pages_that_differ(&Dump::of(&snapshot)), [page]);
+    let complaint = snapshot.audit().expect_err("the audit fails").to_string();
+    assert!(complaint.contains(&format!("{page:#x}")), "{complaint}");
+}
+
+#[test]
+fn every_kind_of_state_counts_the_same_in_every_run() {
+    for tracker in usable_trackers() {
+        let (campaign, folder, runs) = (Campaign::default(), scratch(), sized(4000, 1_000_000));
+        let options = format!("--runs {runs} --tracker {tracker} --timeout 10000 --startup-timeout 60");
+        let mut fuzz = campaign.fuzz(&options).target(compile("counters")).arg(folder.path());
+        assert!(fuzz.0.status().expect("the command starts").success(), "{tracker}: {:#}", campaign.summary());
+        let summary = campaign.summary();
+        assert_eq!((&summary["restarts"], &summary["stability"]), (&0.into(), &100.0.into()), "{summary:#}");
+        assert_eq!(summary["refused"], serde_json::json!({}));
+        assert!(summary["messages"].as_u64() > Some(runs as u64), "{summary:#}");
+        assert_eq!(folder.path().read_dir().expect("the folder").count(), 0, "the real folder is untouched");
+    }
+}
