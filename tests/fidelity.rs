@@ -1,47 +1,62 @@
 //! What a sequence does from the snapshot is what it does natively.
 
+use std::mem::{Discriminant, discriminant};
+use std::time::Duration;
+
 use ipcsnap_engine::{Reset, Target, program_of};
-use ipcsnap_snapshot::Report;
+use ipcsnap_snapshot::{End, Report};
 
 use crate::support::bus;
 use crate::support::in_process::{Subject, sized, target};
 
-/// How a run ended, without its addresses, and its replies.
-fn outcome(report: Report) -> (std::mem::Discriminant<ipcsnap_snapshot::End>, Vec<Vec<u8>>) {
-    (std::mem::discriminant(&report.end), report.replies)
+/// A byte this near to one that differs between native runs is taken for part of the same value.
+const VALUE_WIDTH: usize = 4;
+
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    end: Discriminant<End>,
+    replies: Vec<Vec<u8>>,
 }
 
-/// Where two native runs agree, the snapshot must too.
-fn agrees(ours: &[Vec<u8>], one: &[Vec<u8>], other: &[Vec<u8>]) -> bool {
-    let reply_agrees = |ours: &Vec<u8>, one: &Vec<u8>, other: &Vec<u8>| {
-        let bytes_agree = || ours.iter().zip(one).zip(other).all(|((ours, one), other)| ours == one || one != other);
-        one.len() != other.len() || ours.len() == one.len() && bytes_agree()
-    };
-    ours.len() == one.len()
-        && ours.iter().zip(one).zip(other).all(|((ours, one), other)| reply_agrees(ours, one, other))
+impl Outcome {
+    fn of(report: Report) -> Self {
+        Self { end: discriminant(&report.end), replies: report.replies }
+    }
+
+    /// Whether it has all that the two native runs have in common.
+    fn agrees_with(&self, one: &Self, other: &Self) -> bool {
+        let reply_agrees = |index: usize| {
+            let (ours, one, other) = (&self.replies[index], &one.replies[index], &other.replies[index]);
+            let varies = |at: usize| {
+                (at.saturating_sub(VALUE_WIDTH)..at + VALUE_WIDTH).any(|near| one.get(near) != other.get(near))
+            };
+            one.len() != other.len()
+                || ours.len() == one.len() && (0..ours.len()).all(|at| ours[at] == one[at] || varies(at))
+        };
+        let shape = |outcome: &Self| (outcome.end, outcome.replies.len());
+        shape(one) != shape(other) || shape(self) == shape(one) && (0..self.replies.len()).all(reply_agrees)
+    }
 }
 
 fn mutants_behave_as_they_do_natively(target: Target) {
     let subject = Subject::record(target, Reset::Auto);
     let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
-    let (count, mut answered) = (sized(60, 1000), 0);
-    for mutant in subject.mutants().take(count) {
-        let ours = outcome(snapshot.run(&program_of(&mutant)).expect("a run"));
-        let natively = || outcome(subject.launcher.play_natively(&mutant).expect("a native run"));
-        let native = natively();
-        answered += usize::from(native.1.iter().skip(1).any(|reply| !reply.is_empty()));
-        if ours != native {
-            // A value that follows the clock differs only between runs that are far enough apart.
-            std::thread::sleep(std::time::Duration::from_millis(1100));
-            let again = natively();
-            let ends_agree = ours.0 == native.0 || native.0 != again.0;
-            assert!(
-                ends_agree && agrees(&ours.1, &native.1, &again.1),
-                "{mutant:?}\nours {ours:x?}\nnative {native:x?}"
-            );
+    let mutants: Vec<_> = subject.mutants().take(sized(60, 1000)).collect();
+    let natively = |mutant| Outcome::of(subject.launcher.play_natively(mutant).expect("a native run"));
+    let first: Vec<Outcome> = mutants.iter().map(natively).collect();
+    let answered = first.iter().filter(|outcome| outcome.replies.iter().skip(1).any(|reply| !reply.is_empty()));
+    assert!(answered.count() > mutants.len() / 3, "too few mutants get a reply for this to prove much");
+
+    // So that values which follow the clock differ between the native runs.
+    std::thread::sleep(Duration::from_secs(1));
+    let mut disagreements = Vec::new();
+    for (mutant, first) in mutants.iter().zip(&first) {
+        let ours = Outcome::of(snapshot.run(&program_of(mutant)).expect("a run"));
+        if ours != *first && !ours.agrees_with(first, &natively(mutant)) {
+            disagreements.push(format!("{mutant:?}\nfrom the snapshot: {ours:x?}\nnatively: {first:x?}"));
         }
     }
-    assert!(answered > count / 3, "only {answered} of {count} got a reply");
+    assert!(disagreements.is_empty(), "{} differ, such as {}", disagreements.len(), disagreements[0]);
 }
 
 #[test]
