@@ -93,6 +93,9 @@ impl Send {
         match field.kind {
             Kind::Padding(multiple) => multiple > 0 && bytes.iter().all(|byte| *byte == 0),
             Kind::Header(_, format) => format.is_fixed() && bytes.len() == format.width(),
+            Kind::Handle(handle) => {
+                handle.format.is_none_or(|format| !format.is_fixed() || bytes.len() == format.width())
+            }
             Kind::Length(length) => {
                 let span = length.span();
                 field.value(&self.bytes).is_some()

@@ -103,7 +103,13 @@ impl Send {
     }
 
     /// Moves the fields from index `following` on. Spans that `holds` take in the new bytes wherever those lie.
-    fn splice(&mut self, range: Range<usize>, with: &[u8], following: usize, holds: impl Fn(&Length) -> bool) {
+    pub(crate) fn splice(
+        &mut self,
+        range: Range<usize>,
+        with: &[u8],
+        following: usize,
+        holds: impl Fn(&Length) -> bool,
+    ) {
         let (old_size, new_end) = (self.bytes.len(), range.start + with.len());
         let size = old_size - range.len() + with.len();
         self.bytes.resize(size.max(old_size), 0);

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Usage;
 use crate::number::Format;
 use crate::sequence::Send;
 
@@ -23,6 +24,16 @@ pub(crate) enum Kind {
     Header(Role, Format),
     /// Zeros up to the next multiple of this many bytes from the start of the message.
     Padding(u8),
+    Handle(Handle),
+}
+
+/// It names a resource of the protocol's codec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Handle {
+    pub resource: u16,
+    pub usage: Usage,
+    /// `None` for a string of bytes.
+    pub format: Option<Format>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,7 +93,7 @@ impl Field {
 
     /// The same length in half of its bytes, if it is of four or eight and fits.
     pub fn low_half(&self) -> Option<Self> {
-        let length = self.length().filter(|length| length.format.width() >= 4 && !length.pinned)?;
+        let length = self.length().filter(|length| matches!(length.format.width(), 4 | 8) && !length.pinned)?;
         let (width, is_big) = (self.width / 2, length.format.is_big_endian());
         let format = Format::fixed(width.into(), is_big);
         let at = self.at + u32::from(if is_big { width } else { 0 });
@@ -106,6 +117,7 @@ impl Field {
         match self.kind {
             Kind::Length(Length { format, .. }) | Kind::Header(_, format) => Some(format),
             Kind::Padding(_) => None,
+            Kind::Handle(handle) => handle.format,
         }
     }
 

@@ -4,6 +4,7 @@
 //! its own fields, so the [`Mutator`], the [`Trimmer`] and the text form work alike whatever found them.
 
 mod check;
+pub mod codec;
 mod edit;
 mod field;
 mod file;

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Format {
+pub enum Format {
     U8,
     U16Le,
     U16Be,
@@ -20,12 +20,20 @@ pub(crate) enum Format {
     Bincode,
     /// ASCII digits.
     Decimal,
+    U24Le,
+    U24Be,
+    U40Le,
+    U40Be,
+    U48Le,
+    U48Be,
+    U56Le,
+    U56Be,
 }
 
 use Format::*;
 
 /// The bytes of one integer.
-pub(crate) struct Encoded {
+pub struct Encoded {
     bytes: [u8; 20],
     width: usize,
 }
@@ -39,7 +47,7 @@ impl Deref for Encoded {
 }
 
 impl Format {
-    pub const NAMES: [(&str, Self); 10] = [
+    pub const NAMES: [(&str, Self); 18] = [
         ("u8", U8),
         ("u16le", U16Le),
         ("u16be", U16Be),
@@ -50,6 +58,14 @@ impl Format {
         ("leb128", Leb128),
         ("bincode", Bincode),
         ("decimal", Decimal),
+        ("u24le", U24Le),
+        ("u24be", U24Be),
+        ("u40le", U40Le),
+        ("u40be", U40Be),
+        ("u48le", U48Le),
+        ("u48be", U48Be),
+        ("u56le", U56Le),
+        ("u56be", U56Be),
     ];
 
     pub fn name(self) -> &'static str {
@@ -74,7 +90,7 @@ impl Format {
     }
 
     pub fn is_big_endian(self) -> bool {
-        matches!(self, U16Be | U32Be | U64Be)
+        matches!(self, U16Be | U32Be | U64Be | U24Be | U40Be | U48Be | U56Be)
     }
 
     /// The fewest bytes that a value takes.
@@ -84,6 +100,10 @@ impl Format {
             U16Le | U16Be => 2,
             U32Le | U32Be => 4,
             U64Le | U64Be => 8,
+            U24Le | U24Be => 3,
+            U40Le | U40Be => 5,
+            U48Le | U48Be => 6,
+            U56Le | U56Be => 7,
         }
     }
 
@@ -96,7 +116,6 @@ impl Format {
         let mut bytes = [0; 20];
         let mut width = self.width();
         match self {
-            U8 | U16Le | U32Le | U64Le | U16Be | U32Be | U64Be => self.write(value, &mut bytes[..width]),
             Leb128 => {
                 width = (value | 1).ilog2() as usize / 7 + 1;
                 for (index, byte) in bytes[..width].iter_mut().enumerate() {
@@ -117,6 +136,7 @@ impl Format {
                 width = value.checked_ilog10().unwrap_or(0) as usize + 1;
                 write!(&mut bytes[..], "{value}").expect("a u64 has twenty digits at most");
             }
+            _ => self.write(value, &mut bytes[..width]),
         }
         Encoded { bytes, width }
     }
@@ -131,7 +151,8 @@ impl Format {
             1 => out.copy_from_slice(&bytes[..1]),
             2 => out.copy_from_slice(&bytes[..2]),
             4 => out.copy_from_slice(&bytes[..4]),
-            _ => out.copy_from_slice(&bytes),
+            8 => out.copy_from_slice(&bytes),
+            width => out.copy_from_slice(&bytes[..width]),
         }
     }
 
@@ -147,7 +168,13 @@ impl Format {
             U64Le => (u64::from_le_bytes(*bytes.first_chunk()?), 8),
             U64Be => (u64::from_be_bytes(*bytes.first_chunk()?), 8),
             Leb128 | Bincode | Decimal => self.read_varying(bytes)?,
+            _ => (self.read_odd(bytes.get(..self.width())?), self.width()),
         })
+    }
+
+    fn read_odd(self, bytes: &[u8]) -> u64 {
+        let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        if self.is_big_endian() { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) }
     }
 
     fn read_varying(self, bytes: &[u8]) -> Option<(u64, usize)> {

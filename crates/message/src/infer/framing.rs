@@ -75,7 +75,7 @@ fn skip(streams: &[Stream], preamble: Preamble) -> Vec<(&Stream, usize)> {
 }
 
 fn rules() -> impl Iterator<Item = LengthRule> {
-    let formats = Format::NAMES.into_iter().map(|(_, format)| format);
+    let formats = Format::NAMES.into_iter().map(|(_, format)| format).filter(|format| format.width().is_power_of_two());
     let slots = formats.flat_map(|format| (0..HEADER_BYTES).map(move |at| Slot { at, format }));
     let single = slots.flat_map(|slot| {
         let outside = move |header: &u8| *header <= slot.at || usize::from(*header) >= slot.end();
@@ -114,7 +114,7 @@ fn cost(rule: &LengthRule) -> f32 {
         Format::U16Le | Format::U16Be => (0.0, 0.75),
         Format::U8 => (1.25, 0.0),
         Format::Leb128 | Format::Bincode => (1.5, 0.0),
-        Format::Decimal => (-3.0, 0.0),
+        _ => (-3.0, 0.0),
     };
     let place =
         f32::from(slot.at) / 8.0 + if slot.start().is_multiple_of(slot.format.width()) { 0.0 } else { misaligned };

@@ -1,7 +1,7 @@
 //! Mutation: a few changes to the order of the steps, then a few to the content of messages.
 
 mod descriptors;
-mod dice;
+pub(crate) mod dice;
 mod references;
 mod sizes;
 mod steps;

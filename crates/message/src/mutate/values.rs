@@ -62,7 +62,7 @@ impl Mutator {
         let mut is_guarded = send.references.iter().any(|reference| overlap(&reference.target(), place));
         for field in send.fields.iter_mut().filter(|field| overlap(&field.range(), place)) {
             match field.kind {
-                Kind::Header(..) => is_guarded = true,
+                Kind::Header(..) | Kind::Handle(_) => is_guarded = true,
                 // The high half of a length may be a field of its own that was always zero.
                 Kind::Length(length) => match field.low_half().filter(|half| !overlap(&half.range(), place)) {
                     Some(half) if self.dice.one_in(if length.frame { 16 } else { 4 }) => *field = half,

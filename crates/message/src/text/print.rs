@@ -161,7 +161,7 @@ enum Mark {
 fn marks(send: &Send) -> Vec<(u32, Mark)> {
     let mut marks: Vec<_> =
         send.references.iter().enumerate().map(|(index, one)| (one.to, Mark::Reference(index))).collect();
-    for (index, field) in send.fields.iter().enumerate() {
+    for (index, field) in send.fields.iter().enumerate().filter(|(_, field)| !matches!(field.kind, Kind::Handle(_))) {
         marks.push((field.at, if field.width == 0 { Mark::EmptyField(index) } else { Mark::Field(index) }));
         match field.length() {
             Some(length) if length.counted() == 0 && !length.frame => marks.push((length.start, Mark::Empty(index))),
@@ -223,6 +223,7 @@ fn field(send: &Send, index: usize) -> String {
     let field: &Field = &send.fields[index];
     let value = field.value(&send.bytes).unwrap_or(0);
     match field.kind {
+        Kind::Handle(_) => String::new(),
         Kind::Padding(multiple) => format!("pad({multiple})"),
         Kind::Header(role, format) => format!("{}({}, {value})", role.name(), format.name()),
         Kind::Length(length) => {
