@@ -67,7 +67,7 @@ impl Campaign {
 
     /// Starts `run`, and returns once it is mutating.
     pub fn start(&self, mut run: Run) -> Background {
-        let child = Background(run.0.stdout(Stdio::null()).spawn().expect("the command starts"));
+        let child = Background(run.0.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the command starts"));
         wait_until("the campaign runs", || self.folder().join("default/fuzzer_stats").exists());
         child
     }

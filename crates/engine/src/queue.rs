@@ -13,9 +13,9 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 pub const RUNS_PER_TURN: usize = 128;
-/// A run that is cut off by the timeout takes about as long as this many others.
+/// A run that is cut off by the timeout, or uses up its stack or memory, takes about as long as this many others.
 const RUNS_PER_TIMEOUT: u64 = 1000;
-/// How much more often than its share a new entry may go, until it has caught up.
+/// An entry that has been there for a tenth of the campaign gets ten times its share, and so on up to this.
 const MAX_CATCH_UP: f64 = 16.0;
 
 #[derive(Default)]
@@ -41,8 +41,10 @@ pub struct Entry {
 struct Standing {
     /// The blocks that no earlier entry hit.
     discoveries: Vec<Block>,
+    /// How many turns the queue had given before it came.
+    added_at: u64,
     turns: u64,
-    /// Turns outside the stride order that it must sit out, for its timeouts.
+    /// Turns outside the stride order that it must sit out, for its timeouts or for costing more than a seed.
     suspended: u64,
 }
 
@@ -64,6 +66,7 @@ pub struct Queue {
     /// The charge of the entry that went last, at which new ones start.
     level: u64,
     total_cost: u64,
+    seed_cost: u64,
     turns: u64,
     random: Xoshiro256PlusPlus,
 }
@@ -78,6 +81,7 @@ impl Queue {
             charges: BinaryHeap::new(),
             level: 0,
             total_cost: 0,
+            seed_cost: 0,
             turns: 0,
             // The mutator starts from the same seed.
             random: Xoshiro256PlusPlus::seed_from_u64(!seed),
@@ -123,10 +127,11 @@ impl Queue {
         let index = self.entries.len();
         if entry.is_seed {
             self.seeds.push(index);
+            self.seed_cost += entry.cost;
         }
         self.total_cost += entry.cost;
         self.charges.push(Reverse((self.level, index)));
-        self.standings.push(Standing { discoveries, ..Standing::default() });
+        self.standings.push(Standing { discoveries, added_at: self.turns, ..Standing::default() });
         self.entries.push(entry);
     }
 
@@ -168,11 +173,12 @@ impl Queue {
         let lost_runs = timeouts * RUNS_PER_TIMEOUT;
         self.standings[turn.parent].turns += 1;
         if !turn.by_stride {
-            self.standings[turn.parent].suspended = lost_runs / RUNS_PER_TURN as u64;
+            let seeds_worth = self.entries[turn.parent].cost / self.mean_seed_cost().unwrap_or(u64::MAX);
+            self.standings[turn.parent].suspended = seeds_worth.saturating_sub(1) + lost_runs / RUNS_PER_TURN as u64;
             return;
         }
         // A mutant costs more than a tiny parent does: it has a reset, and messages from others.
-        let cost = 1.0 + self.entries[turn.parent].cost as f64 / self.mean(self.total_cost).max(1.0);
+        let cost = 1.0 + self.entries[turn.parent].cost as f64 / self.usual_cost();
         let charge = cost * (RUNS_PER_TURN as u64 + lost_runs) as f64 / self.promise(turn.parent);
         self.charges.push(Reverse((self.level + charge.ceil() as u64, turn.parent)));
     }
@@ -181,12 +187,18 @@ impl Queue {
         let standing = &self.standings[index];
         let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
         let rarity = 1.0 / rarest.map_or(self.entries.len() as f64, f64::from).sqrt();
-        let catch_up = (self.mean(self.turns) / standing.turns as f64).clamp(1.0, MAX_CATCH_UP);
+        let catch_up = (self.turns as f64 / (self.turns - standing.added_at) as f64).min(MAX_CATCH_UP);
         rarity * catch_up * if self.entries[index].rejected { 0.5 } else { 1.0 }
     }
 
-    fn mean(&self, total: u64) -> f64 {
-        total as f64 / self.entries.len() as f64
+    fn mean_seed_cost(&self) -> Option<u64> {
+        self.seed_cost.checked_div(self.seeds.len() as u64).filter(|&cost| cost > 0)
+    }
+
+    /// The seeds bound it, as one huge entry can raise the mean far above all the others.
+    fn usual_cost(&self) -> f64 {
+        let mean = self.total_cost / self.entries.len() as u64;
+        mean.clamp(1, self.mean_seed_cost().unwrap_or(u64::MAX)) as f64
     }
 }
 
@@ -233,6 +245,15 @@ mod tests {
         let seed = Entry { is_seed: true, ..costing(500) };
         let shares = shares(&mut queue_of([seed].into_iter().chain((0..1000).map(|_| costing(10)))), |_| 0);
         assert!(shares[0] >= 500, "{}", shares[0]);
+    }
+
+    #[test]
+    fn one_very_long_conversation_does_not_take_most_of_the_work() {
+        let reading = |messages_read| Entry { messages_read, ..costing(messages_read.into()) };
+        let seed = Entry { is_seed: true, ..reading(8) };
+        let shares = shares(&mut queue_of([reading(400), seed].into_iter().chain([3; 16].map(reading))), |_| 0);
+        let others_work = shares[1] * 8 + shares[2..].iter().sum::<u32>() * 3;
+        assert!(shares[0] > 0 && shares[0] * 400 < others_work / 2, "{shares:?}");
     }
 
     #[test]

@@ -70,6 +70,7 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
     let mut last_plain_status = Instant::now();
     let summary = ipcsnap_engine::fuzz(&settings, &mut |event| match event {
         Event::Started { summary, scene, resumed } => {
+            terminal::set_status("playing the seeds");
             let Summary { target, tracker, coverage, blocks, seed, .. } = summary;
             let (verb, blocks) = (if resumed { "resuming" } else { "fuzzing" }, counted(*blocks, "block"));
             terminal::note(&format!("{verb} {target} on {scene}\nprotocol: {}", scene.protocol));

@@ -131,11 +131,14 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    /// Returns whether the run was time lost to a timeout.
+    /// Returns whether the run was one of those that take far longer than others, for which its parent is charged.
     fn examine(&mut self, sequence: &Sequence, notable: Notable, parent: usize) -> Result<bool> {
         match Fault::of(&notable.report) {
             Some(hang) if hang.kind == Kind::Hang => return self.examine_slow(&hang, sequence, &notable, parent),
-            Some(fault) => self.on_fault(fault, sequence, &notable.new_blocks, Some(parent))?,
+            Some(fault) => {
+                let is_slow = matches!(fault.kind, Kind::StackOverflow | Kind::OutOfMemory);
+                return self.on_fault(fault, sequence, &notable.new_blocks, Some(parent)).map(|()| is_slow);
+            }
             None if notable.new_blocks.is_empty() => {}
             None => self.admit_mutant(sequence, &notable.new_blocks, parent)?,
         }
