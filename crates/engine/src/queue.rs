@@ -37,6 +37,13 @@ pub struct Entry {
     pub time: Duration,
 }
 
+impl Entry {
+    /// Parsers have many ways to fail, so such entries are often most of the queue, and little lies behind them.
+    fn is_dead_end(&self) -> bool {
+        self.rejected && self.messages_read <= 1
+    }
+}
+
 #[derive(Default)]
 struct Standing {
     /// The blocks that no earlier entry hit.
@@ -156,17 +163,17 @@ impl Queue {
         Turn { parent, donors: self.entries.len(), by_stride: reserved.is_none() }
     }
 
-    /// The longest of a few entries that the receiver accepted.
+    /// Of a few entries, the one that the receiver read most of.
     fn long_conversation(&mut self) -> Option<usize> {
         let drawn = [(); 6].map(|()| self.random.random_range(0..self.entries.len()));
-        let accepted = drawn.into_iter().filter(|&index| !self.entries[index].rejected);
-        accepted.max_by_key(|&index| self.entries[index].messages_read)
+        drawn.into_iter().max_by_key(|&index| self.entries[index].messages_read)
     }
 
     /// The turn's parent, and another entry to take messages from.
     pub fn parent_and_donor(&mut self, turn: Turn) -> (&Sequence, &Sequence) {
-        let donor = self.random.random_range(0..turn.donors);
-        (&self.entries[turn.parent].sequence, &self.entries[donor].sequence)
+        let mut draw = || &self.entries[self.random.random_range(0..turn.donors)];
+        let donor = Some(draw()).filter(|donor| !donor.is_dead_end()).unwrap_or_else(draw);
+        (&self.entries[turn.parent].sequence, &donor.sequence)
     }
 
     pub fn end_turn(&mut self, turn: Turn, timeouts: u64) {
@@ -188,7 +195,12 @@ impl Queue {
         let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
         let rarity = 1.0 / rarest.map_or(self.entries.len() as f64, f64::from).sqrt();
         let catch_up = (self.turns as f64 / (self.turns - standing.added_at) as f64).min(MAX_CATCH_UP);
-        rarity * catch_up * if self.entries[index].rejected { 0.5 } else { 1.0 }
+        let welcome = match &self.entries[index] {
+            entry if entry.is_dead_end() => 0.125,
+            entry if entry.rejected => 0.5,
+            _ => 1.0,
+        };
+        rarity * catch_up * welcome
     }
 
     fn mean_seed_cost(&self) -> Option<u64> {
@@ -254,6 +266,13 @@ mod tests {
         let shares = shares(&mut queue_of([reading(400), seed].into_iter().chain([3; 16].map(reading))), |_| 0);
         let others_work = shares[1] * 8 + shares[2..].iter().sum::<u32>() * 3;
         assert!(shares[0] > 0 && shares[0] * 400 < others_work / 2, "{shares:?}");
+    }
+
+    #[test]
+    fn entries_that_are_rejected_at_once_get_few_turns() {
+        let rejected = || Entry { rejected: true, messages_read: 1, ..costing(2) };
+        let shares = shares(&mut queue_of([Entry { messages_read: 4, ..costing(8) }, rejected(), rejected()]), |_| 0);
+        assert!(shares[0] > 2 * (shares[1] + shares[2]) && shares[1] > 0, "{shares:?}");
     }
 
     #[test]
