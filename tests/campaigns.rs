@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
@@ -173,20 +174,39 @@ fn a_second_campaign_on_the_same_folder_is_refused() {
     campaign.fuzz("--runs 1").target(compile("faults")).exits(2).says("another campaign is running");
 }
 
+/// The pids that run `program`, which is a copy that only the calling test launches.
+fn processes_of(program: &Path) -> Vec<String> {
+    let folders = fs::read_dir("/proc").unwrap().flatten();
+    let running = folders.filter(|folder| fs::read_link(folder.path().join("exe")).is_ok_and(|exe| exe == program));
+    running.map(|folder| folder.file_name().into_string().unwrap()).collect()
+}
+
+#[test]
+fn a_lost_target_is_launched_again() {
+    let campaign = Campaign::default();
+    let program = campaign.beside("victim");
+    fs::copy(compile("faults"), &program).unwrap();
+    let mut running = campaign.start(campaign.fuzz("").target(&program));
+    let pids = processes_of(&program);
+    assert_eq!(pids.len(), 2);
+    // One may take the other with it, so `kill` may fail on the second.
+    Run(Command::new("sh")).args(["-c", &format!("kill -KILL {}", pids.join(" "))]).finish();
+    wait_until("it restarts", || campaign.summary()["restarts"] == 1);
+    let before = campaign.summary()["executions"].as_u64();
+    wait_until("it goes on", || campaign.summary()["executions"].as_u64() > before);
+    assert_eq!(running.end_with("INT"), Some(0));
+    assert_eq!((&campaign.summary()["restarts"], &campaign.summary()["stability"]), (&json!(1), &json!(100.0)));
+}
+
 #[test]
 fn nothing_outlives_a_killed_campaign_and_it_resumes() {
     let campaign = Campaign::default();
     let program = campaign.beside("victim");
     fs::copy(compile("faults"), &program).unwrap();
-    let survivors = || {
-        let command_lines =
-            fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
-        command_lines.filter(|line| String::from_utf8_lossy(line).contains(program.to_str().unwrap())).count()
-    };
     let mut running = campaign.start(campaign.fuzz("").target(&program));
-    assert!(survivors() >= 3, "ipcsnap, the receiver and the sender");
+    assert_eq!(processes_of(&program).len(), 2);
     assert_eq!(running.end_with("KILL"), None);
-    wait_until("the target is gone", || survivors() == 0);
+    wait_until("the target is gone", || processes_of(&program).is_empty());
     campaign.fuzz("--runs 100").target(&program).exits(0).says("resuming");
 }
 
