@@ -96,10 +96,9 @@ pub(crate) fn pause(target: &Target, boundary: &Boundary) -> Result<Paused> {
 }
 
 impl Paused {
-    /// The receiver's files, which can be opened for as long as the launch lives.
-    pub fn modules(&self) -> Result<Modules> {
-        modules::of(self.receiver.threads[0].stopped.tid(), self.launch.sandbox.init)
-            .doing("read the receiver's mappings")
+    /// A process's files, which can be opened for as long as the launch lives.
+    pub fn modules(&self, member: &Member) -> Result<Modules> {
+        modules::of(member.threads[0].stopped.tid(), self.launch.sandbox.init).doing("read the target's mappings")
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Report {
     pub end: End,
     /// Reply 0 first: see [`program`](crate::program).
     pub replies: Vec<Vec<u8>>,
+    /// With a live sender, the bytes of each message as they went out.
+    pub sent: Vec<Vec<u8>>,
     pub messages_read: u32,
     /// The tail of what the target wrote to standard output and error during the run.
     pub output: Vec<u8>,

@@ -23,6 +23,8 @@ pub const RING: Range<u64> = part(3, super::ring::SIZE as u64);
 pub const TEXT: Range<u64> = part(4, 4 * GIB);
 /// The heap that is never reset.
 pub const CONTROL: Range<u64> = part(16, 16 * GIB);
+/// Never reset either, but shared with the sender's agent if there is one, as the world is.
+pub const COMMON: Range<u64> = part(48, 4 * GIB);
 /// The heap that is reset like the target's own memory.
 pub const WORLD: Range<u64> = part(64, 4 * GIB);
 /// The snapshot's pages, read-only while the target runs.

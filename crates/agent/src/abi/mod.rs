@@ -2,6 +2,7 @@
 
 pub mod layout;
 pub mod program;
+pub mod random;
 pub mod ring;
 pub mod setup;
 pub mod wire;

@@ -20,6 +20,9 @@ pub struct Reference {
 }
 
 impl Reference {
+    /// In place of a reply's number: the message that the last [`Take`] took.
+    pub const TAKEN: u32 = u32::MAX;
+
     pub fn apply(&self, reply: &[u8], message: &mut [u8]) {
         let span = |start: u32| start as usize..start as usize + self.width as usize;
         if let (Some(value), Some(field)) = (reply.get(span(self.from)), message.get_mut(span(self.to))) {
@@ -68,11 +71,23 @@ pub enum Closing {
     Both,
 }
 
+/// Takes a live sender's next message, which only reaches the receiver through the next `Send`.
+/// If there is no such sender or message, that `Send` goes out as it is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Take {
+    /// The most bytes of a stream that belong to it.
+    pub length: u32,
+    /// Whether they replace the `Send`'s own.
+    pub keeps_bytes: bool,
+    pub keeps_descriptors: bool,
+}
+
 /// A step on a connection that does not exist, or that either side has closed, does nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op<'a> {
     /// Connects again to the socket that accepted the channel, if there is one.
     Connect,
+    Take(Take),
     Send(Send<'a>),
     Shutdown {
         connection: u8,
@@ -112,6 +127,7 @@ mod tag {
     pub const SEND: u8 = 1;
     pub const SHUTDOWN: u8 = 2;
     pub const ADVANCE: u8 = 3;
+    pub const TAKE: u8 = 4;
 
     pub const MEMFD: u8 = 0;
     pub const FILE: u8 = 1;
@@ -147,6 +163,11 @@ impl Writer<'_> {
             }
         });
         self.counted(|writer| descriptors.into_iter().for_each(|descriptor| writer.descriptor(descriptor)));
+    }
+
+    pub fn take(&mut self, Take { length, keeps_bytes, keeps_descriptors }: Take) {
+        self.0.extend_from_slice(&[tag::TAKE, keeps_bytes.into(), keeps_descriptors.into()]);
+        self.u32(length);
     }
 
     pub fn shutdown(&mut self, connection: u8, closing: Closing) {
@@ -245,6 +266,10 @@ impl<'a> Iterator for Reader<'a> {
                 let [connection, wait] = self.array()?;
                 let (bytes, references, descriptors) = (self.bytes()?, self.bytes()?, self.bytes()?);
                 Op::Send(Send { connection, wait: wait != 0, bytes, references, descriptors })
+            }
+            tag::TAKE => {
+                let [keeps_bytes, keeps_descriptors] = self.array()?.map(|flag| flag != 0);
+                Op::Take(Take { length: self.u32()?, keeps_bytes, keeps_descriptors })
             }
             tag::SHUTDOWN => {
                 let [connection, both] = self.array()?;

@@ -82,6 +82,8 @@ wire! {
         /// Every reply but reply 0, one after another, and where each begins.
         pub replies: Vec<u8>,
         pub reply_starts: Vec<u32>,
+        /// With a live sender, the bytes of each `Send` as they went out.
+        pub sent: Vec<Vec<u8>>,
         pub messages_read: u32,
         pub output: Vec<u8>,
         /// Indices in the table of breakpoints. Each has been disarmed.

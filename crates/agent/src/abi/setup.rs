@@ -30,6 +30,8 @@ wire! {
         pub signal_stack: [u64; 3],
         pub clear_tid: u64,
         pub robust_list: u64,
+        /// The state of its `Random`.
+        pub random: u64,
     }
 }
 
@@ -43,27 +45,38 @@ wire! {
 }
 
 wire! {
-    /// The receiver's side of the channel, by inode.
+    /// A process's side of the channel, by inode. For a socket the two are the same.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Ends {
+        pub reads: Option<u64>,
+        pub writes: Option<u64>,
+    }
+}
+
+wire! {
     #[derive(Clone, Debug, Default)]
     pub struct Channel {
-        pub input: u64,
-        /// The same as `input` for a socket.
-        pub replies: Option<u64>,
+        /// The inode of the socket that accepted it.
         pub listener: Option<u64>,
         pub sender: Credentials,
         /// The sender's `sockaddr`, empty if it has no name.
         pub sender_address: Vec<u8>,
         /// Reply 0.
         pub greeting: Vec<u8>,
+        /// How much of the write that the sender is held in lies before the boundary.
+        pub delivered: u32,
     }
 }
 
 wire! {
     /// A frozen process of the launch.
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Clone, Debug)]
     pub struct Neighbour {
         pub pid: u32,
         pub parent: u32,
+        pub group: u32,
+        /// Their inodes.
+        pub sockets: Vec<u64>,
     }
 }
 
@@ -96,10 +109,18 @@ wire! {
         pub tracker: Tracker,
         /// The process's own folder in `/proc`, which `chroot` may have put out of its reach.
         pub proc_folder: i32,
+        /// That of the other process, where the sender runs too.
+        pub partners_folder: Option<i32>,
+        pub is_sender: bool,
+        /// Its root, as a path from the receiver's.
+        pub root: Vec<u8>,
+        /// Paths that the launch has sent elsewhere, each with its replacement.
+        pub diversions: Vec<[Vec<u8>; 2]>,
         /// The agent's own thread comes first.
         pub threads: Vec<Thread>,
         /// The uids and gids (real, effective, saved) that the launch answered with, where the kernel has only one.
         pub pretended_ids: Option<[[u32; 3]; 2]>,
+        pub ends: Ends,
         pub channel: Channel,
         /// Inodes of Unix sockets that are connected to each other.
         pub socket_pairs: Vec<[u64; 2]>,
@@ -107,7 +128,6 @@ wire! {
         pub output: u64,
         pub neighbours: Vec<Neighbour>,
         pub text: Text,
-        pub seed: u64,
         pub memory_limit: u64,
         pub timeout_ticks: u32,
     }

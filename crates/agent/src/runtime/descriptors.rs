@@ -6,6 +6,7 @@ use super::process::countdown;
 use super::real_files::RealFiles;
 use super::sys::{self, call};
 use super::text_files::{field, lines, number, words};
+use crate::abi::setup::Setup;
 use crate::linux::*;
 use crate::world::inventory::*;
 use alloc::{collections::BTreeMap, format, vec::Vec};
@@ -21,10 +22,10 @@ pub struct Survey<'a> {
 }
 
 /// The descriptors that are open before the agent has opened any.
-pub fn numbers(proc_folder: i32) -> Result<Vec<i32>> {
-    let folder = sys::open(proc_folder, b"fd", O_DIRECTORY)?;
+pub fn numbers(setup: &Setup) -> Result<Vec<i32>> {
+    let folder = sys::open(setup.proc_folder, b"fd", O_DIRECTORY)?;
     let numbers = sys::list(folder.0)?.into_iter().map(|entry| number(&entry.name, 10) as i32);
-    Ok(numbers.filter(|&fd| fd != folder.0 && fd != proc_folder).collect())
+    Ok(numbers.filter(|&fd| fd != folder.0 && fd != setup.proc_folder && Some(fd) != setup.partners_folder).collect())
 }
 
 pub fn inventory(proc_folder: i32, numbers: &[i32], output: u64, real_files: &mut RealFiles) -> Result<Vec<FileState>> {
@@ -67,6 +68,7 @@ impl Survey<'_> {
             descriptors: Vec::new(),
             flags: call!(FCNTL, fd, F_GETFL)? as u32,
             inode_number: stat.inode,
+            identity: (stat.kind() == S_IFSOCK).then_some(stat.inode),
             name: sys::read_link(self.proc_folder, format!("fd/{fd}").as_bytes())?,
             events: request[1] >> 16,
             object: ObjectState::Opaque,
@@ -82,6 +84,10 @@ impl Survey<'_> {
 
     fn describe(&mut self, fd: i32, index: usize) -> Result<()> {
         let (stat, info) = (sys::stat(fd, b"")?, sys::read_file(self.proc_folder, format!("fdinfo/{fd}").as_bytes())?);
+        if self.files[index].name == b"anon_inode:[eventfd]" {
+            // Far from any inode's number.
+            self.files[index].identity = Some(!field(&info, b"eventfd-id:", 10));
+        }
         let FileState { flags, events, ref name, .. } = self.files[index];
         let is_simple_device = stat.kind() == S_IFCHR && matches!(stat.represents, 0x103 | 0x105 | 0x107..=0x109);
         self.files[index].object = match (name.strip_prefix(b"anon_inode:"), stat.kind()) {

@@ -1,9 +1,9 @@
-//! Two heaps behind one allocator: the world's, which is reset with its own bookkeeping, and the
-//! control heap, which is not. A block stays in the heap that it was born in.
+//! Three heaps behind one allocator: the world's, which is reset with its own bookkeeping, and the
+//! control and common heaps, which are not. A block stays in the heap that it was born in.
 
-use super::sys;
-use crate::abi::layout::{CONTROL, WORLD};
-use crate::linux::{PAGE, PROT_READ, PROT_WRITE, Result};
+use super::{pair, sys};
+use crate::abi::layout::{COMMON, CONTROL, WORLD};
+use crate::linux::{PAGE, PROT_READ, PROT_WRITE, Result, errno::EEXIST};
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,15 +17,19 @@ struct Books {
 }
 
 static CURRENT: AtomicU64 = AtomicU64::new(CONTROL.start);
-static WORLD_PEAK: AtomicU64 = AtomicU64::new(0);
+/// After the board's page.
+const COMMON_HEAP: Range<u64> = COMMON.start + PAGE..COMMON.end;
+const HEAPS_FROM_THE_TOP: [Range<u64>; 3] = [WORLD, COMMON_HEAP, CONTROL];
 
+/// Where two agents share a region, the engine has mapped it already.
 pub fn create() -> Result<()> {
-    [CONTROL, WORLD].iter().try_for_each(|range| sys::reserve(range, PROT_READ | PROT_WRITE).map(drop))
+    let reserve = |range| sys::reserve(range, PROT_READ | PROT_WRITE).map(drop).or_else(|error| if error == EEXIST { Ok(()) } else { Err(error) });
+    [CONTROL, COMMON, WORLD].iter().try_for_each(reserve)
 }
 
 /// All of the world's heap that has ever been used.
 pub fn world_extent() -> Range<u64> {
-    WORLD.start..WORLD.start + WORLD_PEAK.load(Relaxed).next_multiple_of(PAGE)
+    WORLD.start..WORLD.start + pair::board().world_peak.load(Relaxed).next_multiple_of(PAGE)
 }
 
 #[inline]
@@ -47,6 +51,11 @@ pub fn in_control<T>(work: impl FnOnce() -> T) -> T {
     using(CONTROL.start, work)
 }
 
+#[inline]
+pub fn in_common<T>(work: impl FnOnce() -> T) -> T {
+    using(COMMON_HEAP.start, work)
+}
+
 /// Multiples of 16 bytes up to 128, then powers of two, which are aligned to 64.
 #[inline]
 fn class(layout: Layout) -> (usize, u64) {
@@ -59,8 +68,9 @@ fn class(layout: Layout) -> (usize, u64) {
     }
 }
 
-fn heap_of(block: *mut u8) -> u64 {
-    if WORLD.contains(&(block as u64)) { WORLD.start } else { CONTROL.start }
+#[inline]
+fn heap_of(address: u64) -> Range<u64> {
+    HEAPS_FROM_THE_TOP.into_iter().find(|heap| address >= heap.start).unwrap_or(CONTROL)
 }
 
 pub struct Heaps;
@@ -84,12 +94,12 @@ unsafe impl GlobalAlloc for Heaps {
             return core::mem::replace(free, unsafe { *(*free as *const u64) }) as *mut u8;
         }
         let offset = books.used.max(size_of::<Books>() as u64).next_multiple_of(if size > 128 { 64 } else { 16 });
-        if heap + offset + size > if heap == WORLD.start { WORLD.end } else { CONTROL.end } {
+        if heap + offset + size > heap_of(heap).end {
             return core::ptr::null_mut();
         }
         books.used = offset + size;
-        if heap == WORLD.start && books.used > WORLD_PEAK.load(Relaxed) {
-            WORLD_PEAK.store(books.used, Relaxed);
+        if heap == WORLD.start && books.used > pair::board().world_peak.load(Relaxed) {
+            pair::board().world_peak.store(books.used, Relaxed);
         }
         (heap + offset) as *mut u8
     }
@@ -98,7 +108,7 @@ unsafe impl GlobalAlloc for Heaps {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the block is ours again, and has room for an address.
         unsafe {
-            let free = &mut (*(heap_of(block) as *mut Books)).free[class(layout).0];
+            let free = &mut (*(heap_of(block as u64).start as *mut Books)).free[class(layout).0];
             block.cast::<u64>().write(core::mem::replace(free, block as u64));
         }
     }
@@ -110,7 +120,7 @@ unsafe impl GlobalAlloc for Heaps {
             if class(wanted) == class(layout) {
                 return block;
             }
-            let moved = using(heap_of(block), || self.alloc(wanted));
+            let moved = using(heap_of(block as u64).start, || self.alloc(wanted));
             if !moved.is_null() {
                 moved.copy_from_nonoverlapping(block, layout.size().min(size));
                 self.dealloc(block, layout);

@@ -1,6 +1,7 @@
 //! Changes to the real process, and the list of what undoes them.
 
 use super::bytes::{read_target, write_target};
+use super::pair::with_descriptor;
 use super::sys::{self, call};
 use crate::abi::layout::{PARKING, overlaps_window};
 use crate::linux::{errno::*, *};
@@ -30,29 +31,39 @@ impl Undo {
 
 /// Makes any change but those that need the snapshot: `Reload` and `Watch`.
 pub fn apply(change: &Change) -> Result<u64> {
-    let (number, arguments) = match *change {
+    let on_range = |number, range: &Range<u64>, how: u32| change_mapping(number, sys::padded([range.start, range.end - range.start, how.into()]));
+    match *change {
         Change::Map { at, length, protection, flags, fd, offset } => {
-            (sys::MMAP, [at, length, protection.into(), flags.into(), fd as u64, offset])
+            let map = |fd: i32| change_mapping(sys::MMAP, [at, length, protection.into(), flags.into(), fd as u64, offset]);
+            if fd < 0 { map(fd) } else { with_descriptor(fd, map) }
         }
-        Change::Unmap(ref range) => (sys::MUNMAP, sys::padded([range.start, range.end - range.start])),
-        Change::Protect(ref range, how) => {
-            (sys::MPROTECT, sys::padded([range.start, range.end - range.start, how.into()]))
-        }
-        Change::Advise(ref range, how) => {
-            (sys::MADVISE, sys::padded([range.start, range.end - range.start, how.into()]))
-        }
-        Change::Remap { from, length, new_length, flags, to } => {
-            (sys::MREMAP, [from, length, new_length, flags.into(), to, 0])
-        }
-        Change::Truncate { fd, size } => return call!(FTRUNCATE, fd, size),
-        Change::Close(fd) => return call!(CLOSE, fd),
-        Change::Reload { .. } | Change::Watch(_) => return Err(EINVAL),
-    };
-    if overlaps_window(arguments[0], arguments[1]) && arguments[0] != 0 {
+        Change::Unmap(ref range) => on_range(sys::MUNMAP, range, 0),
+        Change::Protect(ref range, how) => on_range(sys::MPROTECT, range, how),
+        Change::Advise(ref range, how) => on_range(sys::MADVISE, range, how),
+        Change::Remap { from, length, new_length, flags, to } => change_mapping(sys::MREMAP, [from, length, new_length, flags.into(), to, 0]),
+        Change::Truncate { fd, size } => with_descriptor(fd, |fd| call!(FTRUNCATE, fd, size)),
+        Change::Close(fd) => call!(CLOSE, fd),
+        Change::Reload { .. } | Change::Watch(_) => Err(EINVAL),
+    }
+}
+
+/// For the calls whose first arguments are an address and a length.
+fn change_mapping(number: u32, arguments @ [address, length, ..]: [u64; 6]) -> Result<u64> {
+    if address != 0 && overlaps_window(address, length) {
         return Err(EINVAL);
     }
     // SAFETY: the range is the target's.
     unsafe { sys::raw(number, arguments) }
+}
+
+/// What puts back the bytes that are in this part of a file now.
+pub fn preserve_file(fd: i32, range: Range<u64>) -> impl Iterator<Item = Undo> {
+    range.clone().step_by(CHUNK as usize).map_while(move |offset| {
+        let mut bytes = vec![0; (range.end - offset).min(CHUNK) as usize];
+        let length = with_descriptor(fd, |fd| sys::read_at(fd, offset, &mut bytes)).ok().filter(|&length| length > 0)?;
+        bytes.truncate(length);
+        Some(Undo::File { fd, offset, bytes })
+    })
 }
 
 fn move_mapping(from: u64, to: u64, length: u64) -> Result<u64> {
@@ -78,15 +89,6 @@ impl Journal {
         }
     }
 
-    pub fn preserve_file(&mut self, fd: i32, range: Range<u64>) {
-        for offset in range.clone().step_by(CHUNK as usize) {
-            let mut bytes = vec![0; (range.end - offset).min(CHUNK) as usize];
-            let Ok(length @ 1..) = sys::read_at(fd, offset, &mut bytes) else { break };
-            bytes.truncate(length);
-            self.entries.push(Undo::File { fd, offset, bytes });
-        }
-    }
-
     pub fn park(&mut self, range: Range<u64>) -> Result<()> {
         let (place, length) = (PARKING.start + self.parked, range.end - range.start);
         if place + length > PARKING.end {
@@ -102,7 +104,7 @@ impl Journal {
         match undo {
             Undo::Change(change) => apply(change).map(drop),
             Undo::Memory { address, bytes } => write_target(*address, bytes),
-            Undo::File { fd, offset, bytes } => sys::write_at(*fd, *offset, bytes).map(drop),
+            Undo::File { fd, offset, bytes } => with_descriptor(*fd, |fd| sys::write_at(fd, *offset, bytes)).map(drop),
             Undo::Unpark { place, range } => {
                 self.parked = place - PARKING.start;
                 move_mapping(*place, range.start, range.end - range.start).map(drop)

@@ -1,8 +1,8 @@
-//! The real process and kernel, as the world sees them. All that it keeps is in the control heap.
+//! The real process and kernel, as the world sees them.
 
 use super::heap::in_control;
 use super::journal::{self, Journal, Undo};
-use super::real_files::RealFiles;
+use super::pair::{self, with_common, with_descriptor};
 use super::reset::Reset;
 use super::sys::{self, call};
 use super::{Doing, bytes, cpu, mailbox};
@@ -10,23 +10,37 @@ use crate::abi::ring::Gap;
 use crate::linux::{MFD_CLOEXEC, Result, Stat};
 use crate::world::context::Vectors;
 use crate::world::host::{Change, Host, LayerPlan, RealEntry, RealFile};
-use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::ops::Range;
 
+/// It is in the control heap.
 pub struct State {
     pub journal: Journal,
     pub reset: Reset,
-    pub files: RealFiles,
-    pub gaps: BTreeMap<Gap, u64>,
 }
 
-pub struct Kernel(pub RefCell<State>);
+pub struct Kernel(RefCell<Option<State>>);
+
+// SAFETY: the agent has one thread.
+unsafe impl Sync for Kernel {}
+
+/// Two agents have theirs at the same address, so the world's reference to it leads each to its own.
+pub static KERNEL: Kernel = Kernel(RefCell::new(None));
 
 impl Kernel {
+    pub fn start(&self, state: State) {
+        self.0.replace(Some(state));
+    }
+
     #[inline]
     pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        in_control(|| work(&mut self.0.borrow_mut()))
+        in_control(|| work(self.0.borrow_mut().as_mut().expect("a started agent")))
+    }
+
+    /// Changes to files are all undone by the receiver's agent, so that they are undone in order.
+    fn journal_for_files(&self, add: impl FnOnce(&mut Vec<Undo>)) {
+        if pair::is_sender() { with_common(|common| add(&mut common.undos)) } else { self.with(|state| add(&mut state.journal.entries)) }
     }
 
     /// For work after whose failure the process is no longer what the snapshot says.
@@ -54,7 +68,7 @@ impl Host for Kernel {
     }
 
     fn note(&self, gap: Gap) {
-        self.with(|state| *state.gaps.entry(gap).or_default() += 1);
+        with_common(|common| *common.gaps.entry(gap).or_default() += 1);
     }
 
     fn pass(&self, number: u32, arguments: [u64; 6]) -> Result<u64> {
@@ -67,7 +81,10 @@ impl Host for Kernel {
     }
 
     fn undo_later(&self, change: Change) {
-        self.with(|state| state.journal.entries.push(Undo::Change(change)));
+        match change {
+            Change::Truncate { .. } => self.journal_for_files(|undos| undos.push(Undo::Change(change))),
+            _ => self.with(|state| state.journal.entries.push(Undo::Change(change))),
+        }
     }
 
     fn preserve(&self, range: Range<u64>) {
@@ -87,56 +104,56 @@ impl Host for Kernel {
     }
 
     fn lookup(&self, directory: RealFile, name: &[u8]) -> Result<RealFile> {
-        self.with(|state| state.files.lookup(directory, name))
+        with_common(|common| common.files.lookup(directory, name))
     }
 
     fn stat(&self, file: RealFile) -> Stat {
-        self.with(|state| state.files.stat(file))
+        with_common(|common| common.files.stat(file))
     }
 
     fn location(&self, file: RealFile) -> (RealFile, &'static [u8]) {
-        self.with(|state| state.files.location(file))
+        with_common(|common| common.files.location(file))
     }
 
     fn link_target(&self, file: RealFile) -> Result<&'static [u8]> {
-        self.with(|state| state.files.link_target(file))
+        with_common(|common| common.files.link_target(file))
     }
 
     fn entries(&self, directory: RealFile) -> Result<&'static [RealEntry]> {
-        self.with(|state| state.files.entries(directory))
+        with_common(|common| common.files.entries(directory))
     }
 
     fn file_system(&self, file: RealFile) -> Result<[u64; 15]> {
-        self.with(|state| state.files.file_system(file))
+        with_common(|common| common.files.file_system(file))
     }
 
     fn length(&self, file: RealFile) -> Result<u64> {
-        self.with(|state| state.files.length(file))
+        with_common(|common| common.files.length(file))
     }
 
     fn read_file(&self, file: RealFile, offset: u64, into: &mut [u8]) -> Result<usize> {
-        self.with(|state| state.files.read(file, offset, into))
+        with_common(|common| common.files.read(file, offset, into))
     }
 
     fn descriptor(&self, file: RealFile, writable: bool) -> Result<i32> {
-        self.with(|state| state.files.descriptor(file, writable))
+        with_common(|common| common.files.descriptor(file, writable))
     }
 
     fn create_memory(&self) -> Result<i32> {
         let fd = call!(MEMFD_CREATE, b"ipcsnap\0", MFD_CLOEXEC)? as i32;
         self.undo_later(Change::Close(fd));
-        Ok(fd)
+        Ok(pair::tag(fd))
     }
 
     fn read_memory(&self, fd: i32, offset: u64, into: &mut [u8]) -> Result<usize> {
-        sys::read_at(fd, offset, into)
+        with_descriptor(fd, |fd| sys::read_at(fd, offset, into))
     }
 
     fn write_memory(&self, fd: i32, offset: u64, from: &[u8]) -> Result<usize> {
-        sys::write_at(fd, offset, from)
+        with_descriptor(fd, |fd| sys::write_at(fd, offset, from))
     }
 
     fn preserve_memory(&self, fd: i32, range: Range<u64>) {
-        self.with(|state| state.journal.preserve_file(fd, range));
+        self.journal_for_files(|undos| undos.extend(journal::preserve_file(fd, range)));
     }
 }

@@ -43,7 +43,7 @@ pub fn inventory(setup: &Setup) -> Result<Inventory> {
         mappings: Vec::new(),
         heap: heap_start.map_or(heap_end, |word| number(word, 10))..heap_end,
         files: Vec::new(),
-        socket_addresses: socket_addresses(folder),
+        socket_addresses: socket_addresses(setup),
     };
     add_threads(setup, &mut inventory)?;
     Ok(inventory)
@@ -130,10 +130,12 @@ fn own_tid(folder: i32, tid: u64) -> Option<u32> {
     Some(number(words(lines(&status).find(|line| line.starts_with(b"NSpid:"))?).last()?, 10) as u32)
 }
 
-fn socket_addresses(folder: i32) -> Vec<(u32, Vec<u8>)> {
-    let table = sys::read_file(folder, b"net/unix").unwrap_or_default();
+fn socket_addresses(setup: &Setup) -> Vec<(u32, Vec<u8>)> {
+    let table = sys::read_file(setup.proc_folder, b"net/unix").unwrap_or_default();
     let address = |line| {
-        let [_, _, _, _, kind, _, _, path] = words(line).collect::<Vec<_>>()[..] else { return None };
+        let [_, _, _, _, kind, _, inode, path] = words(line).collect::<Vec<_>>()[..] else { return None };
+        // With no network namespace the table has the whole machine's.
+        setup.neighbours.iter().find(|neighbour| neighbour.sockets.contains(&number(inode, 10)))?;
         let name = path.strip_prefix(b"@").map_or_else(|| [path, b"\0"].concat(), |name| [b"\0", name].concat());
         Some((number(kind, 16) as u32, [&(AF_UNIX as u16).to_le_bytes()[..], &name].concat()))
     };

@@ -3,6 +3,7 @@
 //! Nothing changes them after the snapshot, so each answer is kept: a second run makes no system
 //! call for it, and sees the same even in `/proc`.
 
+use super::pair::{self, with_descriptor};
 use super::sys::{self, Fd};
 use crate::linux::{errno::*, *};
 use crate::world::host::{RealEntry, RealFile};
@@ -20,8 +21,10 @@ const MOST_OPEN: usize = 256;
 struct Node {
     parent: u32,
     name: &'static [u8],
-    /// Relative to the process's folder in `/proc`, for a file that no other path leads to.
+    /// From the receiver's root, or else from the folder in `/proc` of the process that has `holder` open.
     path: Vec<u8>,
+    /// For a file that no other path leads to.
+    holder: Option<i32>,
     stat: Stat,
     children: BTreeMap<Vec<u8>, Result<RealFile>>,
     link: Option<Result<&'static [u8]>>,
@@ -29,31 +32,50 @@ struct Node {
     file_system: Option<Result<[u64; 15]>>,
     /// `Ok(None)` for a file that is read in place.
     bytes: Option<Result<Option<Vec<u8>>>>,
+    /// These are tagged descriptors.
     reader: Option<i32>,
     writer: Option<i32>,
 }
 
+impl Node {
+    /// A folder and a path from it, for this process.
+    fn place(&self, path: &[u8]) -> (i32, Vec<u8>) {
+        match self.holder {
+            Some(fd) => (pair::untag(fd).0, path.to_vec()),
+            // The sender may have another root.
+            None if pair::is_sender() => (pair::receivers_folder(), [b"root", path].concat()),
+            None => (AT_FDCWD, path.to_vec()),
+        }
+    }
+
+    fn open(&self, flags: u32) -> Result<Fd> {
+        let (folder, path) = self.place(&self.path);
+        sys::open(folder, &path, flags)
+    }
+}
+
 pub struct RealFiles {
-    proc_folder: i32,
     nodes: Vec<Node>,
-    /// Readers that may be closed, the oldest first.
-    open: VecDeque<(RealFile, Fd)>,
+    diversions: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Readers that may be closed, the oldest first: the receiver's and the sender's.
+    open: [VecDeque<(RealFile, Fd)>; 2],
     misses: usize,
     kept_bytes: u64,
 }
 
 impl RealFiles {
-    pub fn new(proc_folder: i32) -> Result<Self> {
+    pub fn new(diversions: &[[Vec<u8>; 2]]) -> Result<Self> {
         let root = Node { path: b"/".to_vec(), stat: sys::stat(AT_FDCWD, b"/")?, ..Node::default() };
-        Ok(Self { proc_folder, nodes: alloc::vec![root], open: VecDeque::new(), misses: 0, kept_bytes: 0 })
+        let diversions = diversions.iter().cloned().map(|[path, replacement]| (path, replacement)).collect();
+        Ok(Self { nodes: alloc::vec![root], diversions, open: Default::default(), misses: 0, kept_bytes: 0 })
     }
 
     fn node(&mut self, file: RealFile) -> &mut Node {
         &mut self.nodes[file.0 as usize]
     }
 
-    fn add(&mut self, parent: RealFile, name: &[u8], path: Vec<u8>, stat: Stat) -> RealFile {
-        self.nodes.push(Node { parent: parent.0, name: name.to_vec().leak(), path, stat, ..Node::default() });
+    fn add(&mut self, parent: RealFile, name: &[u8], path: Vec<u8>, holder: Option<i32>, stat: Stat) -> RealFile {
+        self.nodes.push(Node { parent: parent.0, name: name.to_vec().leak(), path, holder, stat, ..Node::default() });
         RealFile(self.nodes.len() as u32 - 1)
     }
 
@@ -67,12 +89,12 @@ impl RealFiles {
             .or_else(|| Some(RealFile(self.nodes.iter().position(same)? as u32)));
         let file = known.unwrap_or_else(|| {
             let name = path.strip_suffix(b" (deleted)").unwrap_or(path);
-            self.add(RealFile::ROOT, name.strip_prefix(b"/").unwrap_or(name), format!("fd/{fd}").into_bytes(), stat)
+            self.add(RealFile::ROOT, name.strip_prefix(b"/").unwrap_or(name), format!("fd/{fd}").into_bytes(), Some(pair::tag(fd)), stat)
         });
         // It may have been opened with rights that the process has given up since.
         let (node, mode) = (self.node(file), flags & (O_ACCMODE | O_PATH | O_DIRECT));
-        node.reader = node.reader.or(matches!(mode, O_RDONLY | O_RDWR).then_some(fd));
-        node.writer = node.writer.or((mode == O_RDWR && flags & O_APPEND == 0).then_some(fd));
+        node.reader = node.reader.or(matches!(mode, O_RDONLY | O_RDWR).then_some(pair::tag(fd)));
+        node.writer = node.writer.or((mode == O_RDWR && flags & O_APPEND == 0).then_some(pair::tag(fd)));
         file
     }
 
@@ -80,11 +102,14 @@ impl RealFiles {
         if let Some(known) = self.node(folder).children.get(name) {
             return *known;
         }
-        let above = &self.node(folder).path;
-        let path = [above.strip_suffix(b"/").unwrap_or(above), b"/", name].concat();
-        let found = sys::stat(self.proc_folder, &path).map(|stat| self.add(folder, name, path, stat));
+        let above = &self.nodes[folder.0 as usize];
+        let path = [above.path.strip_suffix(b"/").unwrap_or(&above.path), b"/", name].concat();
+        let (holder, path) = (above.holder, self.diversions.get(&path).cloned().unwrap_or(path));
+        let (start, from_there) = above.place(&path);
+        let found = sys::stat(start, &from_there).map(|stat| self.add(folder, name, path, holder, stat));
         self.misses += usize::from(found.is_err());
-        if found.is_ok() || self.misses <= MOST_MISSES {
+        // What one process may not see, the other may.
+        if found.is_ok() || found == Err(ENOENT) && self.misses <= MOST_MISSES {
             self.node(folder).children.insert(name.to_vec(), found);
         }
         found
@@ -99,16 +124,21 @@ impl RealFiles {
     }
 
     pub fn link_target(&mut self, file: RealFile) -> Result<&'static [u8]> {
-        let (folder, node) = (self.proc_folder, self.node(file));
+        let node = self.node(file);
         if node.stat.kind() != S_IFLNK {
             return Err(EINVAL);
         }
-        *node.link.get_or_insert_with(|| Ok(sys::read_link(folder, &node.path)?.leak()))
+        let read = || {
+ let (folder, path) = node.place(&node.path);
+ Ok(&*sys::read_link(folder, &path)?.leak()) };
+ let target = node.link.unwrap_or_else(read);
+ *node.link.insert(target)
     }
 
     pub fn entries(&mut self, file: RealFile) -> Result<&'static [RealEntry]> {
-        let (folder, node) = (self.proc_folder, self.node(file));
-        *node.entries.get_or_insert_with(|| Ok(sys::list(sys::open(folder, &node.path, O_DIRECTORY)?.0)?.leak()))
+        let node = self.node(file);
+        let entries = node.entries.unwrap_or_else(|| Ok(sys::list(node.open(O_DIRECTORY)?.0)?.leak()));
+ *node.entries.insert(entries)
     }
 
     pub fn file_system(&mut self, file: RealFile) -> Result<[u64; 15]> {
@@ -119,24 +149,24 @@ impl RealFiles {
     }
 
     pub fn descriptor(&mut self, file: RealFile, writable: bool) -> Result<i32> {
-        let (folder, node) = (self.proc_folder, self.node(file));
+        let node = self.node(file);
         if let Some(fd) = if writable { node.writer } else { node.reader } {
             return Ok(fd);
         }
-        let fd = sys::open(folder, &node.path, if writable { O_RDWR } else { O_RDONLY })?;
-        let number = fd.0;
+        let fd = node.open(if writable { O_RDWR } else { O_RDONLY })?;
+        let tagged = pair::tag(fd.0);
         if writable {
-            node.writer = Some(core::mem::ManuallyDrop::new(fd).0);
+            node.writer = Some(tagged);
+            core::mem::forget(fd);
         } else {
-            node.reader = Some(number);
-            self.open.push_back((file, fd));
-            if self.open.len() > MOST_OPEN
-                && let Some((oldest, _)) = self.open.pop_front()
-            {
+            node.reader = Some(tagged);
+            let open = &mut self.open[usize::from(pair::is_sender())];
+            open.push_back((file, fd));
+            if open.len() > MOST_OPEN && let Some((oldest, _)) = open.pop_front() {
                 self.node(oldest).reader = None;
             }
         }
-        Ok(number)
+        Ok(tagged)
     }
 
     fn load(&mut self, file: RealFile) -> Result<Option<Vec<u8>>> {
@@ -145,9 +175,11 @@ impl RealFiles {
         if !is_made_up && (stat.size > LARGEST_KEPT || self.kept_bytes > MOST_KEPT_BYTES) {
             return Ok(None);
         }
-        // Only the model's offset matters now.
-        let _ = sys::call!(LSEEK, fd, 0, SEEK_SET);
-        let bytes = sys::drain(fd, LARGEST_UNSIZED)?;
+        let bytes = with_descriptor(fd, |fd| {
+            // Only the model's offset matters now.
+            let _ = sys::call!(LSEEK, fd, 0, SEEK_SET);
+            sys::drain(fd, LARGEST_UNSIZED)
+        })?;
         self.kept_bytes += bytes.len() as u64;
         Ok(Some(bytes))
     }
@@ -171,7 +203,7 @@ impl RealFiles {
         if into.is_empty() {
             return Ok(0);
         }
-        let Some(bytes) = self.bytes(file)? else { return sys::read_at(self.descriptor(file, false)?, offset, into) };
+        let Some(bytes) = self.bytes(file)? else { return with_descriptor(self.descriptor(file, false)?, |fd| sys::read_at(fd, offset, into)) };
         let bytes = bytes.get(offset as usize..).unwrap_or_default();
         let count = bytes.len().min(into.len());
         into[..count].copy_from_slice(&bytes[..count]);

@@ -1,37 +1,28 @@
-//! The agent's life: adopt the process, take the snapshot, then play what the engine sends.
+//! The life of the receiver's agent: adopt the process, take the snapshot, then play what the engine sends.
 
-use super::coverage::Breakpoints;
-use super::cpu::{self, Exit};
 use super::heap::{self, in_world};
-use super::kernel::{Kernel, State};
-use super::real_files::RealFiles;
-use super::reset::Reset;
+use super::kernel::KERNEL;
+use super::pair::{self, Request};
+use super::runner::Runner;
 use super::sys::{self, call};
-use super::trap::{self, TICK, Trap};
-use super::{Doing, Failure, descriptors, mailbox, process};
+use super::{Doing, Failure, cpu, follow, mailbox, trap};
 use crate::abi::program::Reader;
 use crate::abi::ring::{Answer, Command, End, GapCount, Run, Stop};
 use crate::abi::setup::{Setup, Tracker};
-use crate::linux::{self, *};
-use crate::world::World;
-use crate::world::context::RIP;
-use crate::world::inventory::ObjectState;
+use crate::linux::CLOCK_MONOTONIC;
+use crate::world::inventory::{Inventory, ObjectState};
+use crate::world::{Member, Next, World};
 use alloc::{boxed::Box, format, vec::Vec};
-use core::cell::RefCell;
-use core::result::Result;
-
-/// A thread that makes no call for this many ticks is taken to be spinning.
-const TICKS_BEFORE_PREEMPTION: u32 = 4;
-/// Breakpoints take time that is not the target's: about a tick for this many.
-const HITS_PER_TICK: u32 = 256;
+use core::convert::Infallible;
 
 struct Agent {
-    kernel: &'static Kernel,
+    runner: Runner,
     /// In the world's heap, so borrowed anew after each reset.
     world: *mut World,
-    breakpoints: Breakpoints,
     forks: bool,
+    has_partner: bool,
     needs_reset: bool,
+    sender_needs_reset: bool,
 }
 
 /// Where the engine starts one thread, on the agent's stack and with every signal blocked.
@@ -40,96 +31,95 @@ pub extern "C" fn start() -> ! {
     if heap::create().is_err() {
         sys::exit(124);
     }
-    let mut agent = Agent::adopt(mailbox::receive()).unwrap_or_else(|reason| mailbox::fail(format_args!("{reason}")));
+    let setup: Setup = mailbox::receive();
+    pair::join(&setup);
+    let Err(reason) = if setup.is_sender { follow::follow(setup) } else { serve(setup) };
+    mailbox::fail(format_args!("{reason}"))
+}
+
+fn serve(setup: Setup) -> Result<Infallible, Failure> {
+    let mut agent = Agent::adopt(setup)?;
     loop {
         let answer = match mailbox::receive() {
             Command::Play { start, end, stop, timeout_ticks } => {
                 agent.play_all(mailbox::programs(start as usize..end as usize), stop, timeout_ticks)
             }
-            Command::Audit => {
-                agent.reset();
-                Answer::Audited { first_difference: agent.kernel.must("the audit", |state| state.reset.sweep()) }
-            }
+            Command::Audit => Answer::Audited { first_difference: agent.audit() },
         };
         mailbox::send(&answer);
     }
 }
 
-fn hardware_capabilities(proc_folder: i32) -> linux::Result<u64> {
-    const AT_HWCAP2: u64 = 26;
-    let words: Vec<u64> =
-        sys::read_file(proc_folder, b"auxv")?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-    Ok(words.as_chunks().0.iter().find(|[key, _]| *key == AT_HWCAP2).map_or(0, |[_, value]| *value))
+fn opaque_descriptors(inventory: &Inventory) -> Vec<Vec<u8>> {
+    let opaque = inventory.files.iter().filter(|file| matches!(file.object, ObjectState::Opaque));
+    let name = |fd: u32, name: &[u8]| [format!("{fd} (").as_bytes(), name, b")"].concat();
+    opaque.flat_map(|file| file.descriptors.iter().map(|&(fd, _)| name(fd, &file.name))).collect()
 }
 
 impl Agent {
     fn adopt(setup: Setup) -> Result<Self, Failure> {
-        let folder = setup.proc_folder;
-        // A change of uid takes the process's own files in /proc away from it.
-        call!(PRCTL, PR_SET_DUMPABLE, 1).doing("becoming dumpable")?;
-        let mut inventory = process::inventory(&setup).doing("taking the process's inventory")?;
-        let hard_limit = inventory.limits[RLIMIT_NOFILE as usize][1];
-        call!(PRLIMIT64, 0, RLIMIT_NOFILE, &[hard_limit; 2], 0).doing("raising the limit on descriptors")?;
-        let numbers = descriptors::numbers(folder).doing("listing the descriptors")?;
-        cpu::configure(hardware_capabilities(folder).doing("reading the auxiliary vector")?);
-        trap::install_handlers().doing("installing signal handlers")?;
+        pair::create_common(&setup).doing("looking at the root folder")?;
+        let (runner, inventory) = Runner::take_over(&setup)?;
+        let (forks, has_partner) = (setup.tracker == Tracker::Fork, setup.partners_folder.is_some());
+        if has_partner {
+            pair::ask(Request::Survey);
+        }
+        let sender = pair::with_common(|common| common.survey.take());
+        let members = [(&setup, &inventory)].into_iter().chain(sender.iter().map(|(setup, inventory)| (setup, inventory)));
+        let members: Vec<Member> = members.map(|(setup, inventory)| Member { setup, inventory }).collect();
+        let world = in_world(|| World::adopt(&KERNEL, &members)).doing("finding the channel among the descriptors")?;
 
-        let mut files = RealFiles::new(folder).doing("looking at the root folder")?;
-        inventory.files = descriptors::inventory(folder, &numbers, setup.output, &mut files)
-            .doing("taking the inventory of descriptors")?;
-        let reset = Reset::new(setup.tracker, folder)?;
-        let stack_limit = inventory.limits[RLIMIT_STACK as usize][0];
-        inventory.mappings = process::mappings(folder, stack_limit).doing("reading the mappings")?;
-        let state = State { journal: Default::default(), reset, files, gaps: Default::default() };
-        let kernel: &'static Kernel = Box::leak(Box::new(Kernel(RefCell::new(state))));
-        let world = in_world(|| World::adopt(kernel, &setup, &inventory))
-            .doing("finding the channel among the receiver's descriptors")?;
-        trap::start_trapping()?;
-
-        let (breakpoints, forks) = (Breakpoints::new(setup.text), setup.tracker == Tracker::Fork);
-        let mut agent = Self { kernel, world: Box::into_raw(world), breakpoints, forks, needs_reset: false };
+        let world = Box::into_raw(world);
+        let mut agent = Self { runner, world, forks, has_partner, needs_reset: false, sender_needs_reset: false };
         let end = agent.play(&[], setup.timeout_ticks);
         let run = agent.describe(end);
         if end == End::Idle {
-            agent.take_snapshot()?;
+            agent.take_snapshot(setup.channel.delivered)?;
         }
-        let opaque = inventory.files.iter().filter(|file| matches!(file.object, ObjectState::Opaque));
-        let name = |fd: u32, name: &[u8]| [format!("{fd} (").as_bytes(), name, b")"].concat();
-        let opaque = opaque.flat_map(|file| file.descriptors.iter().map(|&(fd, _)| name(fd, &file.name))).collect();
-        mailbox::send(&Answer::Ready { run, opaque });
+        mailbox::send(&Answer::Ready { run, opaque: opaque_descriptors(&inventory) });
         Ok(agent)
     }
 
     fn world(&mut self) -> &mut World {
-        // SAFETY: only the agent refers to the world, and no borrow of it outlasts a call that resets.
+        // SAFETY: only the holder of the baton refers to the world, and no borrow of it outlasts a call that resets.
         unsafe { &mut *self.world }
     }
 
-    fn take_snapshot(&mut self) -> Result<(), Failure> {
-        let plan = in_world(|| self.world().begin_runs());
-        trap::restart_ticks(u32::MAX);
-        if !self.forks {
-            self.kernel.with(|state| state.reset.take_snapshot(&plan, &mut state.journal))?;
+    fn take_snapshot(&mut self, delivered: u32) -> Result<(), Failure> {
+        // The snapshot holds them; freeing them would be the first change to undo.
+        let plans = in_world(|| self.world().begin_runs(delivered).leak());
+        if let Some(plan) = plans.get(1) {
+            pair::ask(Request::Snapshot(plan));
         }
-        // The snapshot holds it; freeing it now would be the first change to undo.
-        core::mem::forget(plan);
-        self.kernel.with(|state| state.gaps.clear());
-        Ok(())
+        self.sender_needs_reset = false;
+        pair::with_common(|common| common.gaps.clear());
+        if self.forks { Ok(()) } else { self.runner.take_snapshot(&plans[0]) }
     }
 
     #[inline]
     fn reset(&mut self) {
-        self.breakpoints.hits.clear();
+        self.runner.breakpoints.hits.clear();
         if core::mem::take(&mut self.needs_reset) {
-            trap::restart_ticks(u32::MAX);
-            self.kernel.must("the reset", |state| state.reset.restore(&mut state.journal));
+            self.runner.reset();
         }
+        // It comes second: undoing a change to a file may write to memory that only it knows is dirty.
+        if core::mem::take(&mut self.sender_needs_reset) {
+            pair::ask(Request::Reset);
+        }
+    }
+
+    fn audit(&mut self) -> Option<u64> {
+        self.reset();
+        if self.has_partner {
+            pair::ask(Request::Audit);
+        }
+        self.runner.audit().or(pair::with_common(|common| common.first_difference))
     }
 
     fn play_all(&mut self, mut programs: &[u8], stop: Stop, timeout_ticks: u32) -> Answer {
         let (mut runs, mut messages, mut stopped_at, mut nanoseconds) = (0, 0, None, Vec::new());
         self.reset();
-        let (started, first_cycle) = (sys::clock(CLOCK_MONOTONIC), cpu::cycles());
+        let started = (stop == Stop::Timed).then(|| (sys::clock(CLOCK_MONOTONIC), cpu::cycles()));
         while let Some((length, rest)) = programs.split_first_chunk()
             && let Some((program, rest)) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)
         {
@@ -142,9 +132,8 @@ impl Agent {
                 self.needs_reset = true;
                 let end = self.play(program, timeout_ticks);
                 messages += u64::from(self.world().record.messages_read);
-                if stop == Stop::Always
-                    || stop == Stop::WhenNotable && (end.is_bad() || !self.breakpoints.hits.is_empty())
-                {
+                let is_notable = end.is_bad() || !self.runner.breakpoints.hits.is_empty();
+                if stop == Stop::Always || stop == Stop::WhenNotable && is_notable {
                     stopped_at = Some(self.describe(end));
                     break;
                 }
@@ -154,14 +143,14 @@ impl Agent {
                 nanoseconds.push(cpu::cycles().wrapping_sub(cycle));
             }
         }
-        if let (Stop::Timed, Ok(started), Ok(now)) = (stop, started, sys::clock(CLOCK_MONOTONIC)) {
-            let all_cycles = u128::from(cpu::cycles().wrapping_sub(first_cycle).max(1));
-            nanoseconds
-                .iter_mut()
-                .for_each(|time| *time = (u128::from(*time) * u128::from(now - started) / all_cycles) as u64);
+        if let Some((Ok(started), first_cycle)) = started
+            && let Ok(now) = sys::clock(CLOCK_MONOTONIC)
+        {
+            let (time, cycles) = (u128::from(now - started), u128::from(cpu::cycles().wrapping_sub(first_cycle).max(1)));
+            nanoseconds.iter_mut().for_each(|each| *each = (u128::from(*each) * time / cycles) as u64);
         }
-        let (hot_pages, gaps) =
-            self.kernel.with(|state| (state.reset.hot_pages() as u32, core::mem::take(&mut state.gaps)));
+        let hot_pages = KERNEL.with(|state| state.reset.hot_pages() as u32);
+        let gaps = pair::with_common(|common| core::mem::take(&mut common.gaps));
         let gaps = gaps.into_iter().map(|(gap, count)| GapCount { gap, count }).collect();
         Answer::Played { runs, messages, hot_pages, gaps, stopped_at, nanoseconds }
     }
@@ -180,49 +169,36 @@ impl Agent {
     }
 
     fn play(&mut self, program: &[u8], timeout_ticks: u32) -> End {
-        // SAFETY: as in `world`; borrowed this way so that the breakpoints can be used beside it.
-        let (world, breakpoints) = (unsafe { &mut *self.world }, &mut self.breakpoints);
-        let (mut program, mut spinning) = (Reader(program), Spinning::default());
-        trap::restart_ticks(timeout_ticks);
+        let mut program = Reader(program);
+        self.runner.start_clock(timeout_ticks);
         in_world(|| {
             loop {
-                while let Some(context) = world.next_context() {
-                    if cpu::run(context) == Exit::Call {
-                        world.system_call();
-                    } else {
-                        let trap = trap::last();
-                        let rewound = context.registers[RIP].wrapping_sub(1);
-                        let is_int3 = (trap.signal, trap.code) == (SIGTRAP, SI_KERNEL);
-                        let panics = is_int3 && breakpoints.is_panic_site(rewound);
-                        let is_ours = panics || is_int3 && breakpoints.hit(rewound);
-                        if is_ours {
-                            context.registers[RIP] = rewound;
-                        }
-                        world.vectors_were_saved();
-                        if panics {
-                            world.panic();
-                        } else if !is_ours {
-                            on_trap(world, trap, &mut spinning);
-                        }
-                    }
-                    if trap::ticks() > timeout_ticks.saturating_add(breakpoints.hits.len() as u32 / HITS_PER_TICK) {
-                        world.hang();
-                    }
-                }
-                if let Some(end) = world.advance_run(&mut program) {
-                    return end;
+                // SAFETY: as in `world`; borrowed this way so that the runner can be used beside it.
+                let world = unsafe { &mut *self.world };
+                self.runner.run_threads(world);
+                match world.advance_run(&mut program) {
+                    Next::Receiver => {}
+                    Next::Sender => self.run_sender(timeout_ticks),
+                    Next::End(end) => return end,
                 }
             }
         })
     }
 
+    fn run_sender(&mut self, timeout_ticks: u32) {
+        self.sender_needs_reset = true;
+        pair::ask(Request::Run { world: self.world, timeout_ticks });
+        pair::with_common(|common| KERNEL.with(|state| state.journal.entries.append(&mut common.undos)));
+    }
+
     fn describe(&mut self, end: End) -> Run {
-        let hits = self.breakpoints.hits.clone();
+        let hits = self.runner.breakpoints.hits.clone();
         let record = &self.world().record;
         Run {
             end,
             replies: record.replies.clone(),
             reply_starts: record.reply_starts.clone(),
+            sent: record.sent.clone(),
             messages_read: record.messages_read,
             output: record.output.clone(),
             hits,
@@ -230,26 +206,5 @@ impl Agent {
             bytes_moved: record.bytes_moved,
             preempted: record.preempted,
         }
-    }
-}
-
-/// For how many ticks in a row the count of calls has stood still.
-#[derive(Default)]
-struct Spinning {
-    calls: u64,
-    ticks: u32,
-}
-
-fn on_trap(world: &mut World, trap: Trap, spinning: &mut Spinning) {
-    match (trap.signal, trap.code) {
-        (SIGSYS, SYS_USER_DISPATCH) => world.system_call(),
-        (TICK, _) => {
-            spinning.ticks = if spinning.calls == world.record.calls { spinning.ticks + 1 } else { 1 };
-            spinning.calls = world.record.calls;
-            if spinning.ticks >= TICKS_BEFORE_PREEMPTION {
-                world.preempt();
-            }
-        }
-        (signal, code) => world.fault(signal, code, trap.address, trap.cause),
     }
 }

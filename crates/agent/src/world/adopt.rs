@@ -10,25 +10,119 @@ use super::fs::{FileSystem, InodeId, Lock, Owner};
 use super::host::{Host, LayerPlan, RealFile};
 use super::inventory::{Countdown, FileState, Inventory, ObjectState, SocketState};
 use super::lifecycle::{Family, Relative};
-use super::net::{Link, Settings};
+use super::live::{Live, RECEIVER, SENDER};
+use super::net::Link;
 use super::open_file::{FileId, Object};
-use super::player::Connection;
+
 use super::process::{Inherited, Process};
 use super::queue::Extras;
-use super::random::Random;
+
 use super::scheduler::{Progress, Thread};
 use super::signal::{Action, SignalStack, ThreadSignals};
-use super::space::Mapping;
+use super::space::{AddressSpace, Mapping};
 use super::timer::{SignalTimer, Timer, TimerFd};
 use super::user::User;
-use crate::abi::setup::Setup;
-use crate::linux::{errno::*, *};
-use alloc::{boxed::Box, collections::BTreeMap, format, vec, vec::Vec};
+use crate::abi::program::Take;
+use crate::abi::random::Random;
+use crate::abi::setup::{Neighbour, Setup};
+use crate::linux::*;
+use alloc::{boxed::Box, collections::BTreeMap, format, vec::Vec};
 
 const HERE: u64 = AT_FDCWD as u64;
 
+/// The receiver, or a sender that runs too.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub setup: &'a Setup,
+    pub inventory: &'a Inventory,
+}
+
+/// The files adopted so far, by what the kernel knows them by.
+#[derive(Default)]
+pub struct Adopted {
+    by_identity: BTreeMap<u64, FileId>,
+    pipes: BTreeMap<(u64, usize), u32>,
+    /// The pipes of the channel, of which each process has its own, with the player between them.
+    split_pipes: Vec<u64>,
+}
+
+impl Adopted {
+    fn pipe_key(&self, inode: u64, process: usize) -> (u64, usize) {
+        (inode, if self.split_pipes.contains(&inode) { process } else { RECEIVER })
+    }
+
+    pub fn pipe(&self, inode: u64, process: usize) -> Option<u32> {
+        self.pipes.get(&self.pipe_key(inode, process)).copied()
+    }
+
+    pub fn socket(&self, inode: u64) -> Option<FileId> {
+        self.by_identity.get(&inode).copied()
+    }
+}
+
 impl World {
-    pub fn adopt(host: &'static dyn Host, setup: &Setup, inventory: &Inventory) -> Result<Box<Self>> {
+    pub fn adopt(host: &'static dyn Host, members: &[Member]) -> Result<Box<Self>> {
+        let Member { setup, inventory } = members[RECEIVER];
+        let relatives = setup.neighbours.iter().map(|&Neighbour { pid, parent, group, .. }| Relative { pid, parent, group, status: None });
+        let tids = members.iter().flat_map(|member| &member.setup.threads).map(|thread| thread.tid);
+        let last_pid = setup.neighbours.iter().map(|neighbour| neighbour.pid).chain(tids).max().unwrap_or(0);
+        let mut world = Box::new(Self {
+            host,
+            user: User(host),
+            threads: Default::default(),
+            scheduler: Default::default(),
+            processes: Vec::new(),
+            active: RECEIVER,
+            family: Family::new(relatives.collect(), last_pid + 1),
+            files: Default::default(),
+            pipes: Default::default(),
+            network: Default::default(),
+            fs: FileSystem::new(host),
+            space: Default::default(),
+            clock: Clock::new(inventory.clocks),
+            live: members.get(SENDER).map(|_| Live::new()),
+            player: Default::default(),
+            next_inode: 1 << 40,
+            end: None,
+            record: Default::default(),
+        });
+        world.player.sender.credentials = setup.channel.sender;
+        for member in members {
+            world.adopt_process(member);
+            world.change_sides();
+        }
+        world.fs.descriptor_folder = world.resolve(HERE, format!("/proc/{}/fd", inventory.pid).as_bytes(), true).ok();
+        world.player.sender.null_device = world.resolve(HERE, b"/dev/null", true).ok();
+        world.adopt_files(members)?;
+        Ok(world)
+    }
+
+    /// The threads have made their calls again, and all are waiting: what follows belongs to runs.
+    /// `delivered` bytes of what a live sender has written had reached the receiver already.
+    /// Returns the plan of each process's first layer.
+    pub fn begin_runs(&mut self, delivered: u32) -> Vec<LayerPlan> {
+        if delivered > 0 {
+            self.take_message(Take { length: delivered, keeps_bytes: false, keeps_descriptors: false });
+        }
+        self.spill_vectors();
+        self.record = Default::default();
+        self.record.replies.reserve(1024);
+        self.record.reply_starts.reserve(32);
+        self.player.message.reserve(512);
+        self.files.reserve(16);
+        let other_space = self.live.iter_mut().map(|live| {
+            live.take = None;
+            &mut live.other_space
+        });
+        let begin = |space: &mut AddressSpace| {
+            space.growth = 0;
+            space.begin_layer()
+        };
+        [&mut self.space].into_iter().chain(other_space).map(begin).collect()
+    }
+
+    /// Adds it as the active process.
+    fn adopt_process(&mut self, &Member { setup, inventory }: &Member) {
         let root = InodeId::Real(RealFile::ROOT);
         let inherited = Inherited {
             actions: inventory.actions.map(Action::from_words),
@@ -38,46 +132,12 @@ impl World {
             umask: inventory.umask,
             limits: inventory.limits,
         };
-        let relatives = setup.neighbours.iter().map(|one| Relative { pid: one.pid, parent: one.parent, status: None });
-        let pids = setup.neighbours.iter().map(|one| one.pid).chain(setup.threads.iter().map(|thread| thread.tid));
-        let mut world = Box::new(Self {
-            host,
-            user: User(host),
-            threads: Default::default(),
-            scheduler: Default::default(),
-            processes: vec![Process::new(inventory.pid, Descriptors::default(), Box::new(inherited))],
-            active: 0,
-            family: Family::new(relatives.collect(), pids.max().unwrap_or(0) + 1),
-            files: Default::default(),
-            pipes: Default::default(),
-            network: Default::default(),
-            fs: FileSystem::new(host),
-            space: Default::default(),
-            clock: Clock::new(inventory.clocks),
-            random: Random(setup.seed),
-            player: Default::default(),
-            next_inode: 1 << 40,
-            end: None,
-            record: Default::default(),
-        });
-        world.adopt_threads(setup, inventory);
-        world.adopt_memory(setup, inventory);
-        world.process().inherited.directory = world.resolve(HERE, &inventory.directory, true).unwrap_or(root);
-        world.fs.descriptor_folder = world.resolve(HERE, format!("/proc/{}/fd", inventory.pid).as_bytes(), true).ok();
-        world.player.sender.null_device = world.resolve(HERE, b"/dev/null", true).ok();
-        world.adopt_files(setup, inventory)?;
-        Ok(world)
-    }
-
-    /// The threads have made their calls again, and all are waiting: what follows belongs to runs.
-    pub fn begin_runs(&mut self) -> LayerPlan {
-        self.spill_vectors();
-        self.space.growth = 0;
-        self.record = Default::default();
-        self.record.replies.reserve(1024);
-        self.record.reply_starts.reserve(32);
-        self.files.reserve(16);
-        self.space.begin_layer()
+        self.processes.push(Process::new(inventory.pid, Descriptors::default(), Box::new(inherited)));
+        self.adopt_threads(setup, inventory);
+        self.adopt_memory(setup, inventory);
+        let root = self.resolve(HERE, &setup.root, true).unwrap_or(root);
+        self.process().inherited.root = root;
+        self.process().inherited.directory = self.resolve(HERE, &inventory.directory, true).unwrap_or(root);
     }
 
     fn adopt_threads(&mut self, setup: &Setup, inventory: &Inventory) {
@@ -85,7 +145,7 @@ impl World {
             let stack = SignalStack::from_words(thread.signal_stack);
             let id = self.threads.insert(Thread {
                 tid: thread.tid,
-                process: 0,
+                process: self.active,
                 context: Box::new(Context::new(thread.registers, thread.fs_base, &thread.vectors)),
                 waiting: None,
                 in_call: thread.in_call,
@@ -94,11 +154,12 @@ impl World {
                 clear_tid: thread.clear_tid,
                 robust_list: thread.robust_list,
                 name: *name,
+                random: Random(thread.random),
             });
             self.process().ready.push_back(id);
         }
         for &(tid, info) in &inventory.pending {
-            self.send_signal(0, tid.and_then(|tid| self.find_thread(tid)), info);
+            self.send_signal(self.active, tid.and_then(|tid| self.find_thread(tid)), info);
         }
         for one in &inventory.timers {
             let (timer, clock) = (self.resume_timer(one.countdown), one.countdown.clock);
@@ -115,9 +176,7 @@ impl World {
         for mapping in &inventory.mappings {
             // Nothing says whether it was reserved, so only what is writable already counts.
             let is_charged = mapping.protection & PROT_WRITE != 0;
-            self.space.add(
-                self.host,
-                mapping.range.start,
+            self.space.insert(mapping.range.start,
                 Mapping::new(mapping.range.end, mapping.protection, mapping.kind, is_charged),
             );
         }
@@ -125,24 +184,18 @@ impl World {
         (self.space.growth, self.space.growth_limit) = (0, setup.memory_limit.min(i64::MAX as u64) as i64);
     }
 
-    fn adopt_files(&mut self, setup: &Setup, inventory: &Inventory) -> Result<()> {
-        let mut pipes = BTreeMap::new();
-        let states = &inventory.files;
-        let files: Vec<FileId> =
-            states.iter().map(|state| self.adopt_file(setup, state, &mut pipes)).collect::<Result<_>>()?;
-        let by_inode: BTreeMap<u64, FileId> =
-            states.iter().map(|state| state.inode_number).zip(files.iter().copied()).collect();
-        for (state, &file) in states.iter().zip(&files) {
-            for &(fd, close_on_exec) in &state.descriptors {
-                self.retain(file);
-                self.process().descriptors.set(fd, Entry { file, close_on_exec });
-            }
-            if let ObjectState::Socket(socket) = &state.object {
-                self.fill_socket(file, socket, &files)?;
-            }
+    fn adopt_files(&mut self, members: &[Member]) -> Result<()> {
+        let Member { setup, inventory } = members[RECEIVER];
+        let channel = members.get(SENDER).map(|sender| sender.setup.ends).unwrap_or_default();
+        let channel: Vec<u64> = channel.reads.into_iter().chain(channel.writes).collect();
+        let (mut adopted, mut tables) = (Adopted { split_pipes: channel.clone(), ..Adopted::default() }, Vec::new());
+        for member in members {
+            tables.push(self.adopt_descriptors(member, &mut adopted)?);
+            self.change_sides();
         }
         for [one, other] in setup.socket_pairs.iter().flat_map(|&[one, other]| [[one, other], [other, one]]) {
-            if let (Some(&one), Some(&other)) = (by_inode.get(&one), by_inode.get(&other)) {
+            let is_channel = channel.contains(&one) || channel.contains(&other);
+            if let (Some(one), Some(other), false) = (adopted.socket(one), adopted.socket(other), is_channel) {
                 self.socket(one)?.link = Link::Peer(other);
             }
         }
@@ -150,21 +203,48 @@ impl World {
             let name = self.name_for(address, *kind);
             self.network.names.extend(name.ok().map(|name| (name, None)));
         }
-        self.adopt_channel(setup, inventory, &by_inode, &pipes)?;
-        for (state, &file) in states.iter().zip(&files) {
-            self.adopt_watches(file, state, &by_inode);
+        self.adopt_channel(members, &adopted)?;
+        for (member, files) in members.iter().zip(&tables) {
+            for (state, &file) in member.inventory.files.iter().zip(files) {
+                self.adopt_watches(file, state, files);
+            }
+            self.change_sides();
         }
-        files.into_iter().for_each(|file| self.release(file));
+        tables.into_iter().flatten().for_each(|file| self.release(file));
         Ok(())
     }
 
-    fn adopt_file(&mut self, setup: &Setup, state: &FileState, pipes: &mut BTreeMap<u64, u32>) -> Result<FileId> {
+    /// Fills the active process's table. Returns its files in the inventory's order, with a reference to each.
+    fn adopt_descriptors(&mut self, member: &Member, adopted: &mut Adopted) -> Result<Vec<FileId>> {
+        let (mut files, mut new_sockets) = (Vec::new(), Vec::new());
+        for state in &member.inventory.files {
+            let known = state.identity.and_then(|identity| adopted.by_identity.get(&identity).copied());
+            let file = match known {
+                Some(file) => self.retain(file),
+                None => self.adopt_file(member.setup, state, adopted)?,
+            };
+            adopted.by_identity.extend(state.identity.map(|identity| (identity, file)));
+            if let (ObjectState::Socket(socket), None) = (&state.object, known) {
+                new_sockets.push((file, socket));
+            }
+            for &(fd, close_on_exec) in &state.descriptors {
+                self.retain(file);
+                self.process().descriptors.set(fd, Entry { file, close_on_exec });
+            }
+            files.push(file);
+        }
+        new_sockets.into_iter().try_for_each(|(file, socket)| self.fill_socket(file, socket, &files))?;
+        Ok(files)
+    }
+
+    fn adopt_file(&mut self, setup: &Setup, state: &FileState, adopted: &mut Adopted) -> Result<FileId> {
         let object = match state.object {
-            ObjectState::Pipe { .. } | ObjectState::Socket(_) if state.inode_number == setup.output => Object::Output,
+            ObjectState::Pipe { .. } if state.inode_number == setup.output => Object::Output,
             ObjectState::Socket(ref socket) => return self.adopt_socket(state, socket),
             ObjectState::Pipe { capacity, ref queued } => {
-                let is_first_end = !pipes.contains_key(&state.inode_number);
-                let id = *pipes.entry(state.inode_number).or_insert_with(|| self.create_pipe());
+                let key = adopted.pipe_key(state.inode_number, self.active);
+                let is_first_end = !adopted.pipes.contains_key(&key);
+                let id = *adopted.pipes.entry(key).or_insert_with(|| self.create_pipe());
                 let (pipe, reads) = (&mut self.pipes[id], state.flags & O_ACCMODE == O_RDONLY);
                 (pipe.capacity, pipe.inode_number) = (capacity, state.inode_number);
                 if !queued.is_empty() {
@@ -241,13 +321,12 @@ impl World {
         Ok(())
     }
 
-    fn adopt_watches(&mut self, epoll: FileId, state: &FileState, by_inode: &BTreeMap<u64, FileId>) {
+    fn adopt_watches(&mut self, epoll: FileId, state: &FileState, files: &[FileId]) {
         let ObjectState::Epoll(watches) = &state.object else { return };
         for watch in watches {
             // The descriptor that it was added under may have been closed since.
-            let under_fd =
-                self.file(watch.fd.into()).ok().filter(|&file| self.files[file].inode_number == watch.inode_number);
-            if let Some(file) = under_fd.or(by_inode.get(&watch.inode_number).copied()) {
+            let mut candidates = self.file(watch.fd.into()).into_iter().chain(files.iter().copied());
+            if let Some(file) = candidates.find(|&file| self.files[file].inode_number == watch.inode_number) {
                 self.set_watch(epoll, file, watch.fd, watch.events, watch.data);
                 if state.events & POLLIN == 0 {
                     self.forget_edges(epoll, file, watch.fd);
@@ -256,76 +335,4 @@ impl World {
         }
     }
 
-    /// Makes the sender's ends of the channel.
-    fn adopt_channel(
-        &mut self,
-        setup: &Setup,
-        inventory: &Inventory,
-        by_inode: &BTreeMap<u64, FileId>,
-        pipes: &BTreeMap<u64, u32>,
-    ) -> Result<()> {
-        let channel = &setup.channel;
-        let mut end_at = |inode: u64, mode: u32| match (pipes.get(&inode), by_inode.get(&inode)) {
-            (Some(&id), _) => {
-                let pipe = &mut self.pipes[id];
-                (pipe.readers.frozen, pipe.writers.frozen) = (false, false);
-                pipe.queue.reserve();
-                Ok(self.open_pipe_end(id, mode))
-            }
-            (None, Some(&socket)) => self.sender_socket(setup, socket),
-            (None, None) => Err(ENOTCONN),
-        };
-        let messages = end_at(channel.input, O_WRONLY)?;
-        let replies = channel.replies.and_then(|inode| end_at(inode, O_RDONLY).ok());
-        self.player.connections.push(Connection { messages: Some(messages), replies });
-        // What is queued there was written before the boundary, and is part of the greeting already.
-        self.collect_replies();
-
-        let socket_of = |inode| {
-            inventory.files.iter().find_map(|file| match &file.object {
-                ObjectState::Socket(socket) if Some(file.inode_number) == inode => Some(socket),
-                _ => None,
-            })
-        };
-        let listener = socket_of(channel.listener).map(|socket| &socket.settings);
-        self.player.sender.listener =
-            listener.and_then(|listener| self.name_for(&listener.address, listener.kind).ok());
-        self.player.sender.peer_options =
-            socket_of(Some(channel.input)).map_or(Vec::new(), |one| one.peer_options.clone());
-        self.player.sender.credentials = channel.sender;
-        self.player.sender.greeting.clone_from(&channel.greeting);
-        Ok(())
     }
-
-    fn sender_socket(&mut self, setup: &Setup, receiver: FileId) -> Result<FileId> {
-        let own = self.credentials();
-        let socket = self.socket(receiver)?;
-        socket.queue.reserve();
-        // The receiver may hold the sender's end as well, having never closed it after the fork.
-        if let Some(peer) = socket.peer().or(self.find_socket_pointing_at(receiver)) {
-            return Ok(self.retain(peer));
-        }
-        let socket = self.socket(receiver)?;
-        let mut settings = Settings::new(socket.settings.family, socket.settings.kind);
-        let is_connected = !matches!(socket.link, Link::None);
-        if is_connected {
-            settings.address.clone_from(&socket.peer_address);
-        } else if !setup.channel.sender_address.is_empty() {
-            settings.address.clone_from(&setup.channel.sender_address);
-        }
-        let name = self.name_for(&settings.address, settings.kind).ok().filter(|_| settings.kind == SOCK_DGRAM);
-        let sender = self.create_socket(settings, 0);
-        self.socket(sender)?.queue.reserve();
-        self.network.names.splice(..0, name.map(|name| (name, Some(sender))));
-        self.point_at(sender, receiver, own)?;
-        if is_connected {
-            self.socket(receiver)?.link = Link::Peer(sender);
-        }
-        Ok(sender)
-    }
-
-    fn find_socket_pointing_at(&self, peer: FileId) -> Option<FileId> {
-        let points_at_it = |object: &Object| matches!(object, Object::Socket(socket) if socket.peer() == Some(peer));
-        self.files.iter().find(|(_, file)| points_at_it(&file.object)).map(|(id, _)| id)
-    }
-}

@@ -135,12 +135,12 @@ impl World {
         self.clock_nanosleep([CLOCK_MONOTONIC.into(), 0, request, remainder, 0, 0])
     }
 
-    /// The earliest end of a sleep that a thread of the active process began in this step.
+    /// The earliest end of a sleep that a thread began in this step. A forked child waits for no other process's.
     pub(super) fn end_of_new_sleep(&self) -> Option<u64> {
         let wait: Wait = self.player.sleep();
         let sleepers = self.threads.iter().filter(|(_, thread)| thread.waiting == Some(wait));
         sleepers
-            .filter(|(_, thread)| thread.process == self.active)
+            .filter(|(_, thread)| thread.process == self.active || !self.is_forked())
             .filter_map(|(_, thread)| thread.progress.deadline)
             .min()
     }

@@ -28,7 +28,7 @@ pub struct Inventory {
     pub mappings: Vec<MappingState>,
     pub heap: Range<u64>,
     pub files: Vec<FileState>,
-    /// The addresses of all the named Unix sockets that the process could reach.
+    /// The type and address of each named Unix socket of the frozen processes.
     pub socket_addresses: Vec<(u32, Vec<u8>)>,
 }
 
@@ -61,6 +61,8 @@ pub struct FileState {
     pub descriptors: Vec<(u32, bool)>,
     pub flags: u32,
     pub inode_number: u64,
+    /// The same for every descriptor of it in any process, where the kernel tells.
+    pub identity: Option<u64>,
     /// What `/proc` calls it.
     pub name: Vec<u8>,
     /// What `poll` says of it.

@@ -21,6 +21,7 @@ const MOST_FORKS: usize = 256;
 pub struct Relative {
     pub pid: u32,
     pub parent: u32,
+    pub group: u32,
     /// As `wait` gives it, once the process has ended.
     pub status: Option<u32>,
 }
@@ -134,6 +135,7 @@ impl World {
             clear_tid: if has(CLONE_CHILD_CLEARTID) { request.child_tid } else { 0 },
             robust_list: 0,
             name: parent.name,
+            random: parent.random.split(),
         };
         self.threads.insert(thread)
     }
@@ -142,7 +144,7 @@ impl World {
         let parent = self.process();
         let (descriptors, mut inherited) = (parent.descriptors.clone(), parent.inherited.clone());
         inherited.identity.parent = parent.pid;
-        self.family.relatives.push(Relative { pid, parent: inherited.identity.parent, status: None });
+        self.family.relatives.push(Relative { pid, parent: inherited.identity.parent, group: inherited.identity.group, status: None });
         for (_, entry) in descriptors.iter() {
             self.retain(entry.file);
         }
@@ -159,6 +161,11 @@ impl World {
         });
         self.family.suspended.push(Suspended { process: self.active, space });
         self.active = child;
+    }
+
+    /// Whether the active process is a child that was forked in this run.
+    pub(super) fn is_forked(&self) -> bool {
+        !self.family.suspended.is_empty()
     }
 
     /// Gives the processor and the memory back to the parent. The child never runs again.
@@ -192,6 +199,22 @@ impl World {
         let (child, pid) = (self.active, self.process().pid);
         self.leave_child();
         self.bury(Some(child), pid, status);
+    }
+
+    /// The live sender, which is the active process, has ended.
+    pub(super) fn end_sender(&mut self, status: u32) {
+        let (sender, pid) = (self.active, self.process().pid);
+        self.remove_threads_of(sender);
+        self.process().ready.clear();
+        self.process().timers.clear();
+        self.bury(Some(sender), pid, status);
+    }
+
+    /// The other processes of a group, or all of them.
+    pub(super) fn relatives_in(&self, group: Option<u32>) -> Vec<u32> {
+        let own = self.processes[self.active].pid;
+        let others = self.family.relatives.iter().filter(|one| one.pid != own && one.status.is_none());
+        others.filter(|one| group.is_none_or(|group| group == one.group)).map(|one| one.pid).collect()
     }
 
     /// Closes what a process held, and tells its parent.
@@ -232,7 +255,7 @@ impl World {
 
     pub(super) fn exit_group(&mut self, [status, ..]: Arguments) -> Answer {
         let status = status as u32 & 0xff;
-        if self.active == 0 || self.process().fault.is_some() {
+        if !self.is_forked() || self.process().fault.is_some() {
             self.end_run(End::Exited { status: status as i32 });
         } else {
             self.end_child(status << 8);

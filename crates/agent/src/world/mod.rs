@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod adopt;
+mod adopt_channel;
 mod clock;
 pub mod context;
 mod descriptor;
@@ -17,15 +18,17 @@ mod identity;
 pub mod inventory;
 mod io;
 mod lifecycle;
+mod live;
 mod mapping;
 mod net;
 mod open_file;
+mod passed;
 mod pipe;
 mod player;
 mod poll;
 mod process;
 mod queue;
-mod random;
+mod randomness;
 mod scheduler;
 mod signal;
 mod signal_frame;
@@ -35,6 +38,9 @@ mod space;
 pub mod table;
 mod timer;
 mod user;
+
+pub use adopt::Member;
+pub use player::Next;
 
 use crate::abi::ring::{End, Gap};
 use crate::linux::{Errno, Result};
@@ -56,7 +62,7 @@ pub struct World {
     user: user::User,
     threads: Slab<scheduler::Thread>,
     scheduler: scheduler::Scheduler,
-    /// The receiver comes first, then what it has forked.
+    /// The receiver comes first, then a live sender, then what they have forked.
     processes: Vec<process::Process>,
     /// The process whose memory is in place.
     active: usize,
@@ -67,7 +73,7 @@ pub struct World {
     fs: fs::FileSystem,
     space: space::AddressSpace,
     clock: clock::Clock,
-    random: random::Random,
+    live: Option<alloc::boxed::Box<live::Live>>,
     player: player::Player,
     next_inode: u64,
     end: Option<End>,

@@ -1,12 +1,11 @@
 //! Plays a program in the sender's place, and decides when the receiver is done with a step.
 
 use super::World;
-use super::eventfd::EventFd;
 use super::net::{Settings, StoredOption};
 use super::open_file::{FileId, Object, READABLE, WRITABLE};
 use super::queue::{Extras, Queue};
 use super::scheduler::Wait;
-use crate::abi::program::{Closing, Descriptor, Op, Reader, Send};
+use crate::abi::program::{Closing, Op, Reader, Reference, Send};
 use crate::abi::ring::{End, Gap};
 use crate::abi::setup::Credentials;
 use crate::linux::*;
@@ -30,6 +29,13 @@ impl Patience {
     }
 }
 
+/// Whose threads run next.
+pub enum Next {
+    Receiver,
+    Sender,
+    End(End),
+}
+
 /// What a run has shown so far.
 #[derive(Default)]
 pub struct Record {
@@ -37,6 +43,8 @@ pub struct Record {
     pub replies: Vec<u8>,
     /// Where each begins.
     pub reply_starts: Vec<u32>,
+    /// With a live sender, the bytes of each `Send` as they went out.
+    pub sent: Vec<Vec<u8>>,
     pub output: Vec<u8>,
     pub messages_read: u32,
     pub calls: u64,
@@ -67,7 +75,9 @@ pub struct Sender {
 pub struct Player {
     pub connections: Vec<Connection>,
     /// The descriptors that the receiver has handed out.
-    received: Vec<FileId>,
+    pub received: Vec<FileId>,
+    /// Where a message is put together.
+    pub message: Vec<u8>,
     step: u32,
     is_killed: bool,
     /// For sleeps that a handler begins, for a receiver that has yet to read, and for an `Advance`.
@@ -93,30 +103,42 @@ impl Player {
 }
 
 impl World {
-    /// No thread can run: lets time pass or plays the next steps. Returns the run's end once there is one.
+    /// No thread of the receiver can run: lets time pass or plays the next steps.
     #[inline]
-    pub fn advance_run(&mut self, program: &mut Reader) -> Option<End> {
+    pub fn advance_run(&mut self, program: &mut Reader) -> Next {
         let has_drained = self.collect_replies();
-        if self.end.is_some() {
-            return self.end;
+        if let Some(end) = self.end {
+            return Next::End(end);
         }
-        if has_drained && !self.process().ready.is_empty() || self.let_time_pass() {
-            return None;
+        if has_drained && !self.process().ready.is_empty() {
+            return Next::Receiver;
         }
-        if self.active != 0 {
-            self.host.note(Gap::WaitingChild);
-            self.leave_child();
-            return None;
+        if self.is_forked() {
+            self.deal_with_waiting_child();
+            return Next::Receiver;
+        }
+        if self.sender_can_run() {
+            self.change_sides();
+            return Next::Sender;
+        }
+        if self.let_time_pass() {
+            return Next::Receiver;
         }
         // A receiver that is back to waiting has survived whatever it caught.
         self.process().fault = None;
-        loop {
-            let Some(op) = program.next() else {
-                return Some(if self.has_hung_up() { End::HungUp } else { End::Idle });
-            };
+        while let Some(op) = program.next() {
             if self.play(op) || program.0.is_empty() {
-                return None;
+                return Next::Receiver;
             }
+        }
+        Next::End(if self.has_hung_up() { End::HungUp } else { End::Idle })
+    }
+
+    /// A forked child may sleep a little. If it waits for anything else, only its parent could end that.
+    pub(super) fn deal_with_waiting_child(&mut self) {
+        if !self.skip_new_sleep() {
+            self.host.note(Gap::WaitingChild);
+            self.leave_child();
         }
     }
 
@@ -127,6 +149,10 @@ impl World {
         self.player.sleeps = Patience { jumps: 8, until: now.saturating_add(60 * SECOND) };
         self.player.unread = Patience { jumps: 16, until: now.saturating_add(SECOND) };
         match op {
+            Op::Take(take) => {
+                self.take_message(take);
+                return false;
+            }
             Op::Connect => {
                 let socket = self.connect_again();
                 let replies = socket.map(|socket| self.retain(socket));
@@ -146,13 +172,17 @@ impl World {
         true
     }
 
+    fn skip_new_sleep(&mut self) -> bool {
+        let end = self.clock.has_reminder().then(|| self.end_of_new_sleep()).flatten();
+        end.filter(|&end| self.player.sleeps.allows(end)).map(|end| self.skip_to(end)).is_some()
+    }
+
     /// Returns whether it did.
     fn let_time_pass(&mut self) -> bool {
+        if self.skip_new_sleep() {
+            return true;
+        }
         let next = if !self.clock.has_reminder() {
-            None
-        } else if let Some(end) = self.end_of_new_sleep().filter(|&end| self.player.sleeps.allows(end)) {
-            Some(end)
-        } else if self.active != 0 {
             None
         } else if self.player.advance.is_some() {
             self.find_next_deadline().filter(|&next| self.player.advance.as_mut().is_some_and(|left| left.allows(next)))
@@ -161,12 +191,39 @@ impl World {
         } else {
             None
         };
-        let next = next.or_else(|| self.player.advance.take_if(|_| self.active == 0).map(|advance| advance.until));
+        let next = next.or_else(|| self.player.advance.take().map(|advance| advance.until));
         next.map(|time| self.skip_to(time)).is_some()
     }
 
-    /// The queue that a write to one of the sender's ends would go to.
-    fn outlet(&mut self, file: FileId) -> Option<&mut Queue> {
+    /// The queue that one of the player's ends reads.
+    pub(super) fn inlet(&mut self, file: FileId) -> Option<&mut Queue> {
+        match &mut self.files[file].object {
+            Object::Socket(socket) => Some(&mut socket.queue),
+            &mut Object::Pipe(pipe) => Some(&mut self.pipes[pipe].queue),
+            _ => None,
+        }
+    }
+
+    /// The player has written to one of its ends.
+    pub(super) fn announce_input(&mut self, file: FileId) {
+        match &self.files[file].object {
+            Object::Socket(socket) => socket.peer().into_iter().for_each(|peer| self.notify(peer, READABLE)),
+            &Object::Pipe(pipe) => self.notify_readers(pipe, READABLE),
+            _ => {}
+        }
+    }
+
+    /// The player has read from one of its ends.
+    pub(super) fn announce_room(&mut self, file: FileId) {
+        match &self.files[file].object {
+            Object::Socket(socket) => socket.peer().into_iter().for_each(|peer| self.notify(peer, WRITABLE)),
+            &Object::Pipe(pipe) => self.notify_writers(pipe, WRITABLE),
+            _ => {}
+        }
+    }
+
+    /// The queue that a write to one of the player's ends would go to.
+    pub(super) fn outlet(&mut self, file: FileId) -> Option<&mut Queue> {
         match &self.files[file].object {
             Object::Socket(socket) if !socket.writes_closed => Some(&mut self.socket(socket.peer()?).ok()?.queue),
             &Object::Pipe(pipe) if self.pipes[pipe].has_reader() => Some(&mut self.pipes[pipe].queue),
@@ -193,119 +250,73 @@ impl World {
         let mut found = false;
         for index in 0..self.player.connections.len() {
             let Some(file) = self.player.connections[index].replies else { continue };
-            let (peer, queue, pipe) = match &mut self.files[file].object {
-                Object::Socket(socket) => (socket.peer(), &mut socket.queue, None),
-                &mut Object::Pipe(pipe) => (None, &mut self.pipes[pipe].queue, Some(pipe)),
-                _ => continue,
-            };
-            if queue.is_empty() {
+            if self.inlet(file).is_none_or(|queue| queue.is_empty()) {
                 continue;
             }
             found = true;
-            let log = if self.record.reply_starts.is_empty() {
-                &mut self.player.sender.greeting
-            } else {
-                &mut self.record.replies
-            };
-            log.extend_from_slice(&queue.bytes()[..queue.len().min(MOST_REPLY_BYTES.saturating_sub(log.len()))]);
-            self.player.received.append(&mut queue.clear());
-            peer.into_iter().for_each(|peer| self.notify(peer, WRITABLE));
-            pipe.into_iter().for_each(|pipe| self.notify_writers(pipe, WRITABLE));
+            if index == 0 {
+                self.forward_replies(file);
+            }
+            let is_greeting = self.record.reply_starts.is_empty();
+            let mut log = core::mem::take(if is_greeting { &mut self.player.sender.greeting } else { &mut self.record.replies });
+            if let Some(queue) = self.inlet(file) {
+                log.extend_from_slice(&queue.bytes()[..queue.len().min(MOST_REPLY_BYTES.saturating_sub(log.len()))]);
+                let mut files = queue.clear();
+                self.player.received.append(&mut files);
+            }
+            *if is_greeting { &mut self.player.sender.greeting } else { &mut self.record.replies } = log;
+            self.announce_room(file);
         }
         found
     }
 
+    /// Puts the bytes of a message together in `message`.
+    fn compose(&self, send: &Send, keeps_taken_bytes: bool, message: &mut Vec<u8>) {
+        let taken = self.live.as_ref().filter(|live| live.take.is_some()).map_or(&[][..], |live| &live.taken);
+        message.clear();
+        message.extend_from_slice(if keeps_taken_bytes { taken } else { send.bytes });
+        for reference in send.references().filter(|_| !keeps_taken_bytes) {
+            let source = match reference.reply {
+                0 => &self.player.sender.greeting,
+                Reference::TAKEN => taken,
+                number => self.record.reply(number as usize),
+            };
+            reference.apply(source, message);
+        }
+    }
+
     fn send_message(&mut self, send: &Send) {
-        let Some(file) = self.player.connections.get(usize::from(send.connection)).and_then(|one| one.messages) else {
-            return;
-        };
+        let take = self.live.as_ref().and_then(|live| live.take);
+        let mut message = core::mem::take(&mut self.player.message);
+        self.compose(send, take.is_some_and(|take| take.keeps_bytes), &mut message);
+        if let Some(file) = self.player.connections.get(usize::from(send.connection)).and_then(|one| one.messages) {
+            self.deliver(file, &message, send, take.is_some_and(|take| take.keeps_descriptors));
+        }
+        if let Some(live) = &mut self.live {
+            live.take = None;
+            self.record.sent.push(message.clone());
+        }
+        self.player.message = message;
+    }
+
+    fn deliver(&mut self, file: FileId, message: &[u8], send: &Send, keeps_taken_files: bool) {
         let socket = self.socket(file).ok();
-        let (keeps_edges, passes_files) =
-            socket.as_ref().map_or((false, false), |one| (!one.is_stream(), one.is_unix()));
+        let (keeps_edges, passes_files) = socket.as_ref().map_or((false, false), |one| (!one.is_stream(), one.is_unix()));
         let source = socket.filter(|socket| socket.is_datagram()).map(|socket| socket.settings.address.clone());
-        if send.bytes.is_empty() && !keeps_edges || self.outlet(file).is_none() {
+        if message.is_empty() && !keeps_edges || self.outlet(file).is_none() {
             return;
         }
-        let files: Vec<FileId> = send
-            .descriptors()
-            .filter(|_| passes_files)
-            .filter_map(|wanted| self.make_descriptor(wanted).ok())
-            .collect();
-        let credentials = Some(self.player.sender.credentials);
-        let extras = (!files.is_empty() || source.is_some())
-            .then(|| Box::new(Extras { files, source: source.unwrap_or_default(), credentials }));
-
-        // Both are taken out for the moment, as the queue is borrowed from the same world.
-        let (greeting, record) = (core::mem::take(&mut self.player.sender.greeting), core::mem::take(&mut self.record));
-        let fill = |bytes: &mut [u8]| {
-            bytes.copy_from_slice(send.bytes);
-            for reference in send.references() {
-                reference.apply(
-                    if reference.reply == 0 { &greeting } else { record.reply(reference.reply as usize) },
-                    bytes,
-                );
-            }
-            Ok(())
+        let files: Vec<FileId> = match &mut self.live {
+            Some(live) if keeps_taken_files => core::mem::take(&mut live.taken_files),
+            _ => send.descriptors().filter(|_| passes_files).filter_map(|one| self.make_descriptor(one).ok()).collect(),
         };
-        if let Some(Ok(packet)) = self.outlet(file).map(|queue| queue.push(send.bytes.len(), fill)) {
+        let credentials = Some(self.player.sender.credentials);
+        let has_extras = !files.is_empty() || source.is_some();
+        let extras = has_extras.then(|| Box::new(Extras { files, source: source.unwrap_or_default(), credentials }));
+        if let Some(packet) = self.outlet(file).map(|queue| queue.push_bytes(message)) {
             (packet.is_message, packet.extras) = (true, extras);
         }
-        (self.player.sender.greeting, self.record) = (greeting, record);
-        match &self.files[file].object {
-            Object::Socket(socket) => socket.peer().into_iter().for_each(|peer| self.notify(peer, READABLE)),
-            &Object::Pipe(pipe) => self.notify_readers(pipe, READABLE),
-            _ => {}
-        }
-    }
-
-    fn make_descriptor(&mut self, descriptor: Descriptor) -> Result<FileId> {
-        match descriptor {
-            Descriptor::Memfd { size, seals, content } => {
-                self.make_file(b"memfd:ipcsnap", size, content, Some(seals & ((F_SEAL_EXEC << 1) - 1)), O_RDWR)
-            }
-            Descriptor::File { size, writable, content } => {
-                self.make_file(b"ipcsnap", size, content, None, if writable { O_RDWR } else { O_RDONLY })
-            }
-            Descriptor::PipeReader { content } => {
-                let pipe = self.create_pipe();
-                if !content.is_empty() {
-                    self.pipes[pipe].queue.push_bytes(content);
-                }
-                Ok(self.open_pipe_end(pipe, O_RDONLY))
-            }
-            Descriptor::PipeWriter => {
-                let pipe = self.create_pipe();
-                self.open_pipe_end(pipe, O_RDONLY);
-                Ok(self.open_pipe_end(pipe, O_WRONLY))
-            }
-            Descriptor::Socket { content } => {
-                let [passed, _kept] =
-                    self.create_pair(Settings::new(AF_UNIX, SOCK_STREAM), 0, self.player.sender.credentials)?;
-                if !content.is_empty() {
-                    self.socket(passed)?.queue.push_bytes(content);
-                }
-                Ok(passed)
-            }
-            Descriptor::EventFd => {
-                Ok(self.create_file(Object::EventFd(EventFd { count: 0, semaphore: false }), O_RDWR))
-            }
-            Descriptor::Received { index } if !self.player.received.is_empty() => {
-                Ok(self.retain(self.player.received[index as usize % self.player.received.len()]))
-            }
-            Descriptor::Null | Descriptor::Received { .. } => {
-                let device = self.player.sender.null_device.ok_or(errno::ENOENT)?;
-                Ok(self.open_inode(device, O_RDWR))
-            }
-        }
-    }
-
-    fn make_file(&mut self, name: &[u8], size: u64, content: &[u8], seals: Option<u32>, flags: u32) -> Result<FileId> {
-        let inode = self.create_unnamed(name, seals.and(Some(0)))?;
-        self.write_bytes(inode, 0, content)?;
-        self.resize(inode, size.min(i64::MAX as u64))?;
-        let (made, sender) = (self.fs.inode(inode)?, self.player.sender.credentials);
-        (made.seals, made.stat.uid, made.stat.gid) = (seals, sender.uid, sender.gid);
-        Ok(self.open_inode(inode, flags))
+        self.announce_input(file);
     }
 
     fn connect_again(&mut self) -> Option<FileId> {

@@ -5,6 +5,7 @@
 use super::context::{Context, RAX, RIP};
 use super::signal::ThreadSignals;
 use super::{Answer, Arguments, BLOCKED, NO_RETURN, World, table};
+use crate::abi::random::Random;
 use crate::abi::ring::{End, TICK_NANOSECONDS};
 use crate::linux::{Errno, errno::*};
 use alloc::boxed::Box;
@@ -56,6 +57,7 @@ pub struct Thread {
     pub clear_tid: u64,
     pub robust_list: u64,
     pub name: [u8; 16],
+    pub random: Random,
 }
 
 #[derive(Default)]

@@ -242,14 +242,17 @@ impl World {
 
     pub(super) fn kill(&mut self, [pid, signal, ..]: Arguments) -> Answer {
         let info = self.signal_from_self(signal as u32, SI_USER);
-        match pid as i32 {
-            -1 => Ok(0),
-            pid if pid == 0 || pid.wrapping_neg() as u32 == self.identity().group => {
-                let own = self.process().pid;
-                self.signal_process(own, info)
-            }
-            pid => self.signal_process(pid.unsigned_abs(), info),
+        let group = match pid as i32 {
+            pid @ 1.. => return self.signal_process(pid as u32, info),
+            -1 => None,
+            0 => Some(self.identity().group),
+            group => Some(group.unsigned_abs()),
+        };
+        let mut pids = self.relatives_in(group);
+        if group == Some(self.identity().group) {
+            pids.push(self.process().pid);
         }
+        pids.into_iter().fold(Err(ESRCH), |answer, pid| self.signal_process(pid, info).or(answer))
     }
 
     pub(super) fn tkill(&mut self, [tid, signal, ..]: Arguments) -> Answer {

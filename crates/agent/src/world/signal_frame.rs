@@ -63,7 +63,7 @@ impl World {
             }
             Some(_) => {}
             // A worker that crashes on what it was sent is as much a finding as a receiver that does.
-            None if is_fault || self.active == 0 => self.end_run(end),
+            None if is_fault || !self.is_forked() => self.end_run(end),
             None => self.end_child(info.signal),
         }
     }

@@ -67,7 +67,7 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
-    fn insert(&mut self, start: u64, mapping: Mapping) {
+    pub fn insert(&mut self, start: u64, mapping: Mapping) {
         self.growth += mapping.charge(start);
         if let Some(replaced) = self.mappings.insert(start, mapping) {
             self.growth -= replaced.charge(start);

@@ -5,6 +5,9 @@ use ipcsnap_sys::PAGE_SIZE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSegment, ObjectSymbol};
 
+/// A `syscall` instruction that the launch's filter lets through, in the image's last page.
+pub(super) const GATEWAY: u64 = IMAGE.end - PAGE_SIZE;
+
 pub(super) struct AgentImage {
     /// From the start of [`IMAGE`], in whole pages.
     pub bytes: Vec<u8>,

@@ -46,6 +46,7 @@ pub(super) struct Code {
 pub(super) struct Plan<'a> {
     pub maps: &'a [Map],
     pub breakpoints: bool,
+    pub catches_panics: bool,
     pub agent_entry: u64,
     /// Where the threads are stopped.
     pub stopped_at: &'a [u64],
@@ -63,7 +64,7 @@ fn take_gap_below(taken: &mut Vec<Range<u64>>, address: u64, size: u64) -> Optio
 
 impl Code {
     pub fn prepare(process: Memory, modules: &Modules, plan: &Plan) -> Result<Self> {
-        let panic_sites = modules.panic_sites();
+        let panic_sites = if plan.catches_panics { modules.panic_sites() } else { Vec::new() };
         let mut segments = modules.plan();
         segments.retain_mut(|segment| {
             let start = segment.start;

@@ -26,12 +26,14 @@ pub(super) struct Link {
     pub ring: SharedMemory,
     process: PidFd,
     buffer: Vec<u8>,
+    /// A live sender's agent, which speaks only to say that it has failed.
+    pub partner: Option<Box<Link>>,
 }
 
 impl Link {
     pub fn new(pid: Pid) -> Result<Self> {
         let ring = SharedMemory::new("ipcsnap-ring", ring::SIZE).doing("make shared memory")?;
-        Ok(Self { ring, process: PidFd::open(pid).doing("watch the receiver")?, buffer: Vec::new() })
+        Ok(Self { ring, process: PidFd::open(pid).doing("watch the receiver")?, buffer: Vec::new(), partner: None })
     }
 
     /// Hands the turn to the agent.
@@ -63,7 +65,10 @@ impl Link {
             let previous = std::mem::replace(&mut pulse, self.ring.u32(PULSE).load(Relaxed));
             silent_looks = if pulse == previous { silent_looks + 1 } else { 0 };
             if !self.process.is_alive() && self.ring.u32(TURN).load(Acquire) != ENGINE {
-                return Err(Error::Lost("the receiver's process has ended".into()));
+                return Err(Error::Lost("its process has ended".into()));
+            }
+            if let Some(partner) = self.partner.as_mut().filter(|partner| !partner.process.is_alive()) {
+                return partner.answer().and(Err(damaged()));
             }
             if silent_looks > MOST_SILENT_LOOKS {
                 return Err(Error::Lost("the agent has stopped answering".into()));

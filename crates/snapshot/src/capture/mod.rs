@@ -1,11 +1,13 @@
 //! A receiver with the agent in it, which plays programs from its snapshot.
 
 mod agent_image;
+mod briefing;
 mod code;
 mod inject;
 mod keeper;
 mod link;
 mod options;
+mod threads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,7 +18,7 @@ pub use code::Block;
 use inject::Injected;
 use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Place, Run, Stop};
 use ipcsnap_image::Registers;
-use ipcsnap_sys::PAGE_SIZE;
+use ipcsnap_sys::{PAGE_SIZE, Pid};
 use ipcsnap_sys::memory::Memory;
 use keeper::Keeper;
 pub use options::{Options, Reset, trackers};
@@ -125,6 +127,11 @@ impl Snapshot {
     /// The thread that the agent runs on.
     pub fn pid(&self) -> i32 {
         self.target.thread.as_raw()
+    }
+
+    /// That of a live sender's agent.
+    pub fn senders_pid(&self) -> Option<i32> {
+        self.target.senders_thread.map(Pid::as_raw)
     }
 
     /// Reply 0.
@@ -269,7 +276,7 @@ impl Snapshot {
         let ends = starts.clone().skip(1).chain([run.replies.len()]);
         let replies = starts.zip(ends).map(|(start, end)| run.replies.get(start..end).unwrap_or_default().to_vec());
         let replies = [self.target.greeting.clone()].into_iter().chain(replies).collect();
-        Report { end, replies, messages_read: run.messages_read, output: run.output }
+        Report { end, replies, sent: run.sent, messages_read: run.messages_read, output: run.output }
     }
 
     fn stack(&mut self, Place { rip, rsp, rbp }: Place) -> Arc<[Frame]> {

@@ -33,6 +33,8 @@ impl fmt::Display for Reset {
 pub struct Options {
     pub reset: Reset,
     pub breakpoints: bool,
+    /// The sender runs too, and is reset too.
+    pub live: bool,
     pub limits: Limits,
 }
 

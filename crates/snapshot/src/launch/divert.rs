@@ -97,7 +97,7 @@ pub(super) fn calls() -> impl Iterator<Item = i64> {
     CALLS.iter().map(|&(number, _)| number)
 }
 
-pub(super) struct Diversions {
+pub(crate) struct Diversions {
     private: PathBuf,
     shadow: PathBuf,
     /// These, and all beneath them, are in the shadow; one that is missing there has been removed.
@@ -107,6 +107,11 @@ pub(super) struct Diversions {
 impl Diversions {
     pub fn new(private: &Path) -> Self {
         Self { private: private.into(), shadow: private.join(SHADOW), diverted: HashSet::new() }
+    }
+
+    /// Each diverted path, and where it leads.
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
+        self.diverted.iter().filter_map(|path| Some((path.as_path(), self.shadow.join(path.strip_prefix("/").ok()?))))
     }
 
     /// The arguments that the call is to be made with. New paths are put below the thread's stack.

@@ -23,6 +23,8 @@ pub(crate) struct Gate {
     pub address: Address,
     /// The part of the call that lies before the boundary.
     pub undelivered: Vec<Outgoing>,
+    /// How many bytes that part has.
+    pub length: usize,
     pub closed: Instant,
 }
 
@@ -70,6 +72,7 @@ impl Launch {
             fd,
             address: last.address.clone(),
             undelivered: earlier.iter().cloned().chain(part).collect(),
+            length: earlier.iter().map(|message| message.bytes.len()).sum::<usize>() + length,
             closed: Instant::now(),
         });
     }

@@ -63,7 +63,7 @@ pub(crate) struct Launch {
     pub started: Instant,
     pub stage_began: Instant,
     boundary: Option<Boundary>,
-    diversions: Diversions,
+    pub diversions: Diversions,
     stage: Stage,
     /// The program that the init has been asked for, until it has made the child.
     starting: Option<Origin>,

@@ -4,9 +4,10 @@ use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
+use ipcsnap_agent::abi::random::Random;
 use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::ptrace::Call;
-use rand::Rng;
+
 
 /// The kernel gives no more at once either.
 const MAX_RANDOM: u64 = 32 << 20;
@@ -16,15 +17,15 @@ pub(super) fn is_random_device(metadata: &Metadata) -> bool {
 }
 
 /// Returns the number of bytes filled.
-pub(super) fn fill(memory: Memory, address: u64, length: u64, random: &mut impl Rng) -> io::Result<i64> {
+pub(super) fn fill(memory: Memory, address: u64, length: u64, random: &mut Random) -> io::Result<i64> {
     let mut bytes = vec![0; length.min(MAX_RANDOM) as usize];
-    random.fill_bytes(&mut bytes);
+    random.fill(&mut bytes);
     memory.write(address, &bytes)?;
     Ok(bytes.len() as i64)
 }
 
 /// Answers a read of a random device.
-pub(super) fn read(call: &Call, memory: Memory, random: &mut impl Rng) -> io::Result<i64> {
+pub(super) fn read(call: &Call, memory: Memory, random: &mut Random) -> io::Result<i64> {
     let [_, data, count, ..] = call.args;
     if call.number != libc::SYS_readv {
         return fill(memory, data, count, random);
@@ -37,7 +38,7 @@ pub(super) fn read(call: &Call, memory: Memory, random: &mut impl Rng) -> io::Re
 }
 
 /// Edits the auxiliary vector of a program that has just been loaded.
-pub(super) fn prepare_program(memory: Memory, stack: u64, random: &mut impl Rng) -> io::Result<()> {
+pub(super) fn prepare_program(memory: Memory, stack: u64, random: &mut Random) -> io::Result<()> {
     let environment = stack + 8 * (memory.word(stack)? + 2);
     let mut entry = environment;
     while memory.word(entry)? != 0 {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ipcsnap_agent::abi::random::Random;
 use ipcsnap_sys::ptrace::{Call, Status};
 use ipcsnap_sys::{Pid, procfs};
-use rand::{Rng, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::calls::Pending;
 use super::identity::Identity;
@@ -56,7 +55,7 @@ impl Process {
 pub(crate) struct Thread {
     pub process: ProcessId,
     /// Each thread has its own, so that what it draws does not depend on how threads interleave.
-    pub random: Xoshiro256PlusPlus,
+    pub random: Random,
     pub identity: Identity,
     /// What to note when the call that it is in returns.
     pub pending: Option<Pending>,
@@ -77,12 +76,12 @@ pub(crate) struct Tree {
 impl Tree {
     pub fn add_root(&mut self, pid: Pid, origin: Origin, seed: u64) {
         let process = self.add_process(pid, Lineage { origin, births: Vec::new() }, None);
-        self.add_thread(pid, process, seed.wrapping_add(origin as u64) ^ seed.rotate_left(32), Identity::ours());
+        self.add_thread(pid, process, Random(Random(seed).split().0 ^ origin as u64).split(), Identity::ours());
     }
 
     pub fn add_child(&mut self, parent: Pid, tid: Pid, vfork: bool) {
         let Some(thread) = self.threads.get_mut(&parent) else { return };
-        let (mut process, seed, identity) = (thread.process, thread.random.next_u64(), thread.identity);
+        let (mut process, random, identity) = (thread.process, thread.random.split(), thread.identity);
         let parent = &mut self.processes[process];
         if !procfs::path(parent.pid, format_args!("task/{tid}")).exists() {
             parent.children += 1;
@@ -93,7 +92,7 @@ impl Tree {
             let child = &mut self.processes[process];
             (child.command_line, child.holds_parent, child.timers.descriptors) = (command_line, vfork, descriptors);
         }
-        self.add_thread(tid, process, seed, identity);
+        self.add_thread(tid, process, random, identity);
     }
 
     fn add_process(&mut self, pid: Pid, lineage: Lineage, parent: Option<ProcessId>) -> ProcessId {
@@ -104,8 +103,7 @@ impl Tree {
         self.processes.len() - 1
     }
 
-    fn add_thread(&mut self, tid: Pid, process: ProcessId, seed: u64, identity: Identity) {
-        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    fn add_thread(&mut self, tid: Pid, process: ProcessId, random: Random, identity: Identity) {
         self.threads.insert(
             tid,
             Thread {

@@ -52,7 +52,7 @@ struct Replay {
 
 impl Replay {
     fn new(paused: Paused, limits: &Limits) -> Result<Self> {
-        let fate = Fate::new(&paused, paused.modules()?, limits).doing("watch the receiver")?;
+        let fate = Fate::new(&paused, paused.modules(&paused.receiver)?, limits).doing("watch the receiver")?;
         let Paused { receiver, sender, channel, greeting, gate, mut launch } = paused;
         let writer = sender.threads.into_iter().map(|thread| thread.stopped).find(|thread| thread.tid() == gate.tid);
         let writer = writer.ok_or_else(|| Error::Lost("the sender's thread ended at the boundary".into()))?;
@@ -93,6 +93,8 @@ impl Replay {
                 self.hold(self.receiver)?;
             }
             match op {
+                // The sender does not run, so the next message goes out as it is written.
+                Op::Take(_) => {}
                 Op::Connect => self.sender.connect(&mut self.launch.traffic.sockets),
                 Op::Send(send) => self.send(&send),
                 Op::Shutdown { connection, closing } => self.sender.shut_down(connection, closing),
@@ -109,6 +111,7 @@ impl Replay {
         Ok(Report {
             end,
             replies: self.replies,
+            sent: Vec::new(),
             messages_read: self.sender.messages_read,
             output: self.launch.output.take(),
         })

@@ -44,7 +44,9 @@ impl Reset {
         }
         journal.entries.clear();
         self.push(plan, journal).doing("saving the target's memory")?;
-        self.tracker.watch(&WORLD).and_then(|()| self.save_fresh(heap::world_extent())).doing("saving the world")?;
+        self.tracker.watch(&WORLD).doing("watching the world")?;
+        // It may be shared memory, of which the kernel does not say what is in use.
+        heap::world_extent().step_by(PAGE as usize).try_for_each(|page| self.save(page)).doing("saving the world")?;
         let ranges = plan.writable.iter().cloned().chain([heap::world_extent()]);
         self.tracker.protect(ranges).and_then(|()| self.store.seal()).doing("protecting the target's memory")
     }

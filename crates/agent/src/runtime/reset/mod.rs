@@ -13,6 +13,7 @@ pub use tracker::probe;
 
 use super::journal::{self, Journal, Undo};
 use super::{Doing, Failure, cpu, heap, sys};
+use crate::abi::layout::WORLD;
 use crate::abi::setup::Tracker as Kind;
 use crate::linux::*;
 use crate::world::host::Change;
@@ -111,7 +112,11 @@ impl Reset {
 
     /// Learns the bytes of a page that has no copy, by dropping it.
     fn save_pristine(&mut self, address: u64) -> Result<Slot> {
-        // SAFETY: its bytes are being thrown away, and nothing refers to the world during a reset.
+        if WORLD.contains(&address) {
+            self.table.page(address).slot = Slot::ZEROS;
+            return Ok(Slot::ZEROS);
+        }
+        // SAFETY: its bytes are being thrown away, and they are the target's.
         unsafe { sys::on_range(sys::MADVISE, &(address..address + PAGE), MADV_DONTNEED) }?;
         self.save(address).and(Ok(self.table.page(address).slot))
     }
@@ -131,6 +136,11 @@ impl Reset {
     /// Restores all writable memory, asking the tracker nothing. Returns the first page that differed.
     pub fn sweep(&mut self) -> Result<Option<u64>> {
         let mut first = None;
+        for address in heap::world_extent().step_by(PAGE as usize) {
+            if self.table.page(address).slot == Slot::PRISTINE {
+                self.save_pristine(address)?;
+            }
+        }
         for range in self.top().writable.clone().into_iter().chain([heap::world_extent()]) {
             for address in self.find(range.clone(), Pages::Private)? {
                 if self.table.page(address).slot == Slot::PRISTINE {

@@ -18,7 +18,7 @@ pub struct Slot(u32);
 impl Slot {
     /// Not saved: the page has the bytes that dropping it would give it.
     pub const PRISTINE: Self = Self(0);
-    const ZEROS: Self = Self(1);
+    pub const ZEROS: Self = Self(1);
 
     fn address(self) -> u64 {
         SAVED.start + u64::from(self.0) * PAGE

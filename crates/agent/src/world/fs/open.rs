@@ -14,9 +14,10 @@ const MOMENTARY: u32 = O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC;
 impl World {
     /// Has a real file that the target maps be read and written for real, so that both views agree.
     pub(in super::super) fn share_with_mappings(&mut self, inode: InodeId, to_change: bool) -> Result<()> {
-        let stat = self.fs.stat(inode);
+        let number = self.fs.stat(inode).inode;
+        let mut spaces = [&mut self.space].into_iter().chain(self.live.iter_mut().map(|live| &mut live.other_space));
         if let InodeId::Real(real) = inode
-            && (self.space.may_write_to(stat.inode) || to_change && self.space.shares(stat.inode))
+            && spaces.any(|space| space.may_write_to(number) || to_change && space.shares(number))
             && let Body::File(content) = &mut self.fs.inode(inode)?.body
             && matches!(content.base, Base::Real { .. })
             && let Ok(fd) = self.host.descriptor(real, true)
