@@ -3,7 +3,7 @@
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
-use ipcsnap_engine::{Reset, Target, program_of};
+use ipcsnap_engine::{Reset, Target};
 use ipcsnap_snapshot::{End, Report};
 
 use crate::support::bus;
@@ -51,7 +51,7 @@ fn mutants_behave_as_they_do_natively(target: Target) {
     std::thread::sleep(Duration::from_secs(1));
     let mut disagreements = Vec::new();
     for (mutant, first) in mutants.iter().zip(&first) {
-        let ours = Outcome::of(snapshot.run(&program_of(mutant)).expect("a run"));
+        let ours = Outcome::of(snapshot.run(&subject.launcher.program_of(mutant)).expect("a run"));
         if ours != *first && !ours.agrees_with(first, &natively(mutant)) {
             disagreements.push(format!("{mutant:?}\nfrom the snapshot: {ours:x?}\nnatively: {first:x?}"));
         }

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use ipcsnap_agent::abi::layout::{WINDOW, WORLD};
-use ipcsnap_engine::program_of;
 use ipcsnap_snapshot::Snapshot;
 use ipcsnap_sys::procfs::{self, Map};
 use ipcsnap_sys::{PAGE_SIZE, Pid};
@@ -82,13 +81,13 @@ fn memory_and_mappings_equal_a_dump_from_before_the_first_run() {
         let before = Dump::of(&snapshot);
 
         // A run that has not been reset shows that the dump sees what runs do.
-        snapshot.run(&program_of(subject.seed())).expect("a run");
+        snapshot.run(&subject.launcher.program_of(subject.seed())).expect("a run");
         let during = Dump::of(&snapshot);
         let dirty = before.pages_that_differ(&during);
         assert!(dirty.len() > 20 && dirty.iter().any(|page| WORLD.contains(page)), "{dirty:x?}");
         assert!(during.maps != before.maps && during.descriptors > before.descriptors);
 
-        play_and_reset(&mut snapshot, &Vec::from_iter(subject.mutants().take(3000).map(|mutant| program_of(&mutant))));
+        play_and_reset(&mut snapshot, &Vec::from_iter(subject.mutants().take(3000).map(|mutant| subject.launcher.program_of(&mutant))));
         let after = Dump::of(&snapshot);
         assert_eq!(after.maps, before.maps, "{tracker}");
         assert_eq!(before.pages_that_differ(&after), [0_u64; 0], "{tracker}");

@@ -6,7 +6,7 @@ use ipcsnap_message::{Send, Sequence, Step};
 use ipcsnap_snapshot::{Reset, Snapshot, trackers};
 
 use crate::setup::Launcher;
-use crate::translate::program_of;
+
 use crate::{Error, Fault, Result, Setup, Survey};
 
 const WARM_UP_TIME: Duration = Duration::from_millis(150);
@@ -50,7 +50,7 @@ pub struct Bench {
 /// A snapshot that is reset by one method.
 pub struct Subject<'a> {
     snapshot: Snapshot,
-    recorded: &'a Sequence,
+    bench: &'a Bench,
 }
 
 impl Bench {
@@ -68,27 +68,29 @@ impl Bench {
             Reset::Auto => usable(),
             chosen => vec![chosen],
         };
-        methods.push(Reset::Fork);
+        // Two processes cannot be forked as one.
+ methods.extend((!self.launcher.options.live).then_some(Reset::Fork));
         methods
     }
 
     pub fn subject(&self, method: Reset) -> Result<Subject<'_>> {
         let mut launcher = self.launcher.clone();
         launcher.options.reset = method;
-        Ok(Subject { snapshot: launcher.snapshot()?, recorded: &self.recorded })
+        Ok(Subject { snapshot: launcher.snapshot()?, bench: self })
     }
 }
 
 impl Subject<'_> {
     /// Each cycle plays the recorded conversation.
     pub fn time_recording(&mut self) -> Result<Timing> {
-        let program = program_of(self.recorded);
+        let program = self.bench.launcher.program_of(&self.bench.recorded);
         self.time(|_| program.clone())
     }
 
     /// Cycle `n` sends the one message `message(n)`.
     pub fn time_messages(&mut self, message: impl Fn(u64) -> Vec<u8>) -> Result<Timing> {
-        self.time(|cycle| program_of(&Sequence { steps: vec![Step::Send(Send::new(message(cycle)))] }))
+        let launcher = &self.bench.launcher;
+ self.time(|cycle| launcher.program_of(&Sequence { steps: vec![Step::Send(Send::new(message(cycle)))] }))
     }
 
     fn time(&mut self, program: impl Fn(u64) -> Vec<u8>) -> Result<Timing> {

@@ -8,7 +8,7 @@ use ipcsnap_message::Sequence;
 use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace};
 
 use crate::setup::Launcher;
-use crate::translate::write_program;
+
 use crate::{Error, Result};
 
 /// So many losses, each within `QUIET_RUNS` of the one before, end the campaign.
@@ -121,7 +121,7 @@ impl Executor {
     fn load(&mut self, batch: &mut Batch) -> Range<usize> {
         self.snapshot.clear_batch();
         for index in batch.unplayed.clone() {
-            write_program(&batch.sequences[index], &mut self.program);
+            self.launcher.write_program(&batch.sequences[index], &mut self.program);
             if !self.snapshot.push(&self.program) {
                 if index > batch.unplayed.start {
                     return batch.unplayed.start..index;
@@ -158,7 +158,7 @@ impl Executor {
         timeout: Duration,
         play: impl FnOnce(&mut Snapshot, &[u8]) -> snapshot::Result<T>,
     ) -> Result<Option<T>> {
-        write_program(sequence, &mut self.program);
+        self.launcher.write_program(sequence, &mut self.program);
         self.snapshot.set_timeout(timeout);
         let before = self.snapshot.counters().messages;
         let played = play(&mut self.snapshot, &self.program);

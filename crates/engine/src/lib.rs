@@ -8,6 +8,7 @@ mod files;
 mod finding;
 mod folder;
 mod inputs;
+mod live;
 mod queue;
 mod replay;
 mod setup;
@@ -24,4 +25,4 @@ pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run
 pub use replay::{Outcome, Replay, describe_end, replay};
 pub use setup::{DEFAULT_TIMEOUT, Launcher, Scene, Setup};
 pub use survey::Survey;
-pub use translate::program_of;
+

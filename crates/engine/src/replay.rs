@@ -6,7 +6,7 @@ use ipcsnap_message::{Sequence, SequenceFile};
 use ipcsnap_snapshot::{self as snapshot, End, Report};
 
 use crate::setup::Launcher;
-use crate::{Error, Fault, Result, Scene, Setup, read_sequence};
+use crate::{Error, Fault, Result, Scene, Setup, Survey, Target, read_sequence};
 
 pub struct Replay {
     pub outcome: Outcome,
@@ -24,8 +24,11 @@ pub enum Outcome {
 
 pub fn replay(setup: &Setup, path: &Path, natively: bool) -> Result<Replay> {
     let file = read_sequence(path)?;
-    let scene =
-        Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
+    let mut scene = Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
+    if setup.live {
+        let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
+        scene.script = Survey::take(&Setup { target, after: scene.after, ..setup.clone() })?.scene.script;
+    }
     let launcher = Launcher::new(setup, &scene);
     let play = |sequence: &_| if natively { launcher.play_natively(sequence) } else { launcher.play_fresh(sequence) };
     let report = match play(&file.sequence) {

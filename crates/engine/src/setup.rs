@@ -8,6 +8,7 @@ use std::time::Duration;
 use ipcsnap_message::{Protocol, Sequence, SequenceFile};
 use ipcsnap_snapshot::{Boundary, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native};
 
+use crate::live::{self, Script};
 use crate::{Result, translate};
 
 /// When a run is a hang, unless the user or slow seeds say otherwise.
@@ -22,6 +23,8 @@ pub struct Setup {
     pub infer: bool,
     pub tracker: Reset,
     pub breakpoints: bool,
+    /// The sender runs too.
+    pub live: bool,
     pub timeout: Option<Duration>,
     pub memory_mib: u64,
 }
@@ -35,6 +38,7 @@ impl Default for Setup {
             infer: true,
             tracker: Reset::Auto,
             breakpoints: true,
+ live: false,
             timeout: None,
             memory_mib: 2048,
         }
@@ -58,12 +62,14 @@ pub struct Scene {
     pub after: u32,
     pub launch_seed: u64,
     pub protocol: Protocol,
+    /// What a live sender is expected to write from there.
+    pub script: Option<Arc<Script>>,
 }
 
 impl Scene {
     pub(crate) fn of_file(file: &SequenceFile) -> ipcsnap_snapshot::Result<Self> {
         let SequenceFile { after, launch_seed, .. } = *file;
-        Ok(Self { role: file.channel.parse()?, after, launch_seed, protocol: file.protocol.clone() })
+        Ok(Self { role: file.channel.parse()?, after, launch_seed, protocol: file.protocol.clone(), script: None })
     }
 
     pub(crate) fn file(&self, sequence: Sequence, replies: Vec<Vec<u8>>) -> SequenceFile {
@@ -95,6 +101,7 @@ impl fmt::Display for Scene {
 pub struct Launcher {
     target: Target,
     boundary: Boundary,
+    script: Option<Arc<Script>>,
     pub options: Options,
 }
 
@@ -105,13 +112,28 @@ impl Launcher {
         Self {
             target: Target { seed: scene.launch_seed, ..setup.target.clone() },
             boundary: Boundary { role: scene.role.clone(), cut },
-            options: Options { reset: setup.tracker, breakpoints: setup.breakpoints, limits: setup.limits() },
+            script: scene.script.clone(),
+ options: Options { reset: setup.tracker, breakpoints: setup.breakpoints, live: setup.live, limits: setup.limits() },
         }
     }
 
     /// The same, but a request to stop lets its launches finish.
     pub fn uninterruptible(&self) -> Self {
         Self { target: Target { stop: Arc::default(), ..self.target.clone() }, ..self.clone() }
+    }
+
+    /// Replaces what `out` holds, so that one buffer serves every run.
+    pub(crate) fn write_program(&self, sequence: &Sequence, out: &mut Vec<u8>) {
+        match &self.script {
+            Some(script) => script.write_program(sequence, out),
+            None => translate::write_program(sequence, out),
+        }
+    }
+
+    pub fn program_of(&self, sequence: &Sequence) -> Vec<u8> {
+        let mut program = Vec::new();
+        self.write_program(sequence, &mut program);
+        program
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -121,10 +143,14 @@ impl Launcher {
     /// Plays `sequence` from a snapshot that has seen no other run.
     pub fn play_fresh(&self, sequence: &Sequence) -> Result<Report> {
         let options = Options { breakpoints: false, ..self.options.clone() };
-        Ok(Snapshot::take(&self.target, &self.boundary, &options)?.run(&translate::program_of(sequence))?)
+        Ok(Snapshot::take(&self.target, &self.boundary, &options)?.run(&self.program_of(sequence))?)
     }
 
+    /// A live sender does not run natively: the receiver is sent what it got from one under the agent.
     pub fn play_natively(&self, sequence: &Sequence) -> Result<Report> {
-        Ok(replay_native(&self.target, &self.boundary, &translate::program_of(sequence), &self.options.limits)?)
+        let as_sent = self.options.live.then(|| self.play_fresh(sequence).map(|report| live::as_sent(sequence, report.sent)));
+        let mut program = Vec::new();
+        translate::write_program(as_sent.transpose()?.as_ref().unwrap_or(sequence), &mut program);
+        Ok(replay_native(&self.target, &self.boundary, &program, &self.options.limits)?)
     }
 }

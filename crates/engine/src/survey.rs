@@ -3,6 +3,7 @@
 use ipcsnap_message::{Protocol, Seed, SequenceFile, Transfer};
 use ipcsnap_snapshot::{Channel, Recording, record};
 
+use crate::live::Script;
 use crate::setup::{Scene, Setup};
 use crate::{Error, Result, translate};
 
@@ -35,7 +36,8 @@ impl Survey {
             let count = conversations.iter().map(|each| protocol.count(each)).max().unwrap_or(0);
             return Err(Error::NothingAfter { after, count });
         }
-        let scene = Scene { role: channel.role.clone(), after, launch_seed: setup.target.seed, protocol };
+        let script = seeds.first().filter(|_| setup.live).map(|seed| Script::of(&seed.sequence).into());
+ let scene = Scene { role: channel.role.clone(), after, launch_seed: setup.target.seed, protocol, script };
         Ok(Self { recording, scene, seeds })
     }
 

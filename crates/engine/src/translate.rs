@@ -3,19 +3,16 @@
 use ipcsnap_message::{self as message, Closing, Descriptor, Sequence, Step};
 use ipcsnap_snapshot::{self as snapshot, Channel, PassedDescriptor, program};
 
-pub fn program_of(sequence: &Sequence) -> Vec<u8> {
-    let mut program = Vec::new();
-    write_program(sequence, &mut program);
-    program
-}
-
 /// Replaces what `out` holds, so that one buffer serves every run.
 pub fn write_program(sequence: &Sequence, out: &mut Vec<u8>) {
     out.clear();
     let mut writer = program::Writer(out);
-    for step in &sequence.steps {
-        match *step {
-            Step::Connect => writer.connect(),
+    sequence.steps.iter().for_each(|step| write_step(&mut writer, step));
+}
+
+pub fn write_step(writer: &mut program::Writer, step: &Step) {
+    match *step {
+Step::Connect => writer.connect(),
             Step::Send(ref send) => writer.send(
                 send.connection,
                 send.wait,
@@ -30,15 +27,14 @@ pub fn write_program(sequence: &Sequence, out: &mut Vec<u8>) {
                 writer.shutdown(connection, program::Closing::Both)
             }
             Step::Advance { nanoseconds } => writer.advance(nanoseconds),
-        }
-    }
-}
+ }
+ }
 
-fn reference(&message::Reference { reply, from, to, width }: &message::Reference) -> program::Reference {
+pub fn reference(&message::Reference { reply, from, to, width }: &message::Reference) -> program::Reference {
     program::Reference { reply, from, to, width }
 }
 
-fn descriptor_to_pass(descriptor: &Descriptor) -> program::Descriptor<'_> {
+pub fn descriptor_to_pass(descriptor: &Descriptor) -> program::Descriptor<'_> {
     use program::Descriptor as Passed;
     match *descriptor {
         Descriptor::Memfd { size, seals, ref content } => Passed::Memfd { size, seals, content },

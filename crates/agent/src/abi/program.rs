@@ -75,8 +75,9 @@ pub enum Closing {
 /// If there is no such sender or message, that `Send` goes out as it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Take {
-    /// The most bytes of a stream that belong to it.
+    /// How many bytes of a stream belong to it; but if fewer than `slack` more are waiting, all do.
     pub length: u32,
+    pub slack: u32,
     /// Whether they replace the `Send`'s own.
     pub keeps_bytes: bool,
     pub keeps_descriptors: bool,
@@ -165,9 +166,10 @@ impl Writer<'_> {
         self.counted(|writer| descriptors.into_iter().for_each(|descriptor| writer.descriptor(descriptor)));
     }
 
-    pub fn take(&mut self, Take { length, keeps_bytes, keeps_descriptors }: Take) {
+    pub fn take(&mut self, Take { length, slack, keeps_bytes, keeps_descriptors }: Take) {
         self.0.extend_from_slice(&[tag::TAKE, keeps_bytes.into(), keeps_descriptors.into()]);
         self.u32(length);
+        self.u32(slack);
     }
 
     pub fn shutdown(&mut self, connection: u8, closing: Closing) {
@@ -269,7 +271,7 @@ impl<'a> Iterator for Reader<'a> {
             }
             tag::TAKE => {
                 let [keeps_bytes, keeps_descriptors] = self.array()?.map(|flag| flag != 0);
-                Op::Take(Take { length: self.u32()?, keeps_bytes, keeps_descriptors })
+                Op::Take(Take { length: self.u32()?, slack: self.u32()?, keeps_bytes, keeps_descriptors })
             }
             tag::SHUTDOWN => {
                 let [connection, both] = self.array()?;

@@ -23,7 +23,11 @@ const HEAPS_FROM_THE_TOP: [Range<u64>; 3] = [WORLD, COMMON_HEAP, CONTROL];
 
 /// Where two agents share a region, the engine has mapped it already.
 pub fn create() -> Result<()> {
-    let reserve = |range| sys::reserve(range, PROT_READ | PROT_WRITE).map(drop).or_else(|error| if error == EEXIST { Ok(()) } else { Err(error) });
+    let reserve = |range| {
+        sys::reserve(range, PROT_READ | PROT_WRITE)
+            .map(drop)
+            .or_else(|error| if error == EEXIST { Ok(()) } else { Err(error) })
+    };
     [CONTROL, COMMON, WORLD].iter().try_for_each(reserve)
 }
 

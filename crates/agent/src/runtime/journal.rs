@@ -31,16 +31,21 @@ impl Undo {
 
 /// Makes any change but those that need the snapshot: `Reload` and `Watch`.
 pub fn apply(change: &Change) -> Result<u64> {
-    let on_range = |number, range: &Range<u64>, how: u32| change_mapping(number, sys::padded([range.start, range.end - range.start, how.into()]));
+    let on_range = |number, range: &Range<u64>, how: u32| {
+        change_mapping(number, sys::padded([range.start, range.end - range.start, how.into()]))
+    };
     match *change {
         Change::Map { at, length, protection, flags, fd, offset } => {
-            let map = |fd: i32| change_mapping(sys::MMAP, [at, length, protection.into(), flags.into(), fd as u64, offset]);
+            let map =
+                |fd: i32| change_mapping(sys::MMAP, [at, length, protection.into(), flags.into(), fd as u64, offset]);
             if fd < 0 { map(fd) } else { with_descriptor(fd, map) }
         }
         Change::Unmap(ref range) => on_range(sys::MUNMAP, range, 0),
         Change::Protect(ref range, how) => on_range(sys::MPROTECT, range, how),
         Change::Advise(ref range, how) => on_range(sys::MADVISE, range, how),
-        Change::Remap { from, length, new_length, flags, to } => change_mapping(sys::MREMAP, [from, length, new_length, flags.into(), to, 0]),
+        Change::Remap { from, length, new_length, flags, to } => {
+            change_mapping(sys::MREMAP, [from, length, new_length, flags.into(), to, 0])
+        }
         Change::Truncate { fd, size } => with_descriptor(fd, |fd| call!(FTRUNCATE, fd, size)),
         Change::Close(fd) => call!(CLOSE, fd),
         Change::Reload { .. } | Change::Watch(_) => Err(EINVAL),
@@ -60,7 +65,8 @@ fn change_mapping(number: u32, arguments @ [address, length, ..]: [u64; 6]) -> R
 pub fn preserve_file(fd: i32, range: Range<u64>) -> impl Iterator<Item = Undo> {
     range.clone().step_by(CHUNK as usize).map_while(move |offset| {
         let mut bytes = vec![0; (range.end - offset).min(CHUNK) as usize];
-        let length = with_descriptor(fd, |fd| sys::read_at(fd, offset, &mut bytes)).ok().filter(|&length| length > 0)?;
+        let length =
+            with_descriptor(fd, |fd| sys::read_at(fd, offset, &mut bytes)).ok().filter(|&length| length > 0)?;
         bytes.truncate(length);
         Some(Undo::File { fd, offset, bytes })
     })

@@ -40,7 +40,11 @@ impl Kernel {
 
     /// Changes to files are all undone by the receiver's agent, so that they are undone in order.
     fn journal_for_files(&self, add: impl FnOnce(&mut Vec<Undo>)) {
-        if pair::is_sender() { with_common(|common| add(&mut common.undos)) } else { self.with(|state| add(&mut state.journal.entries)) }
+        if pair::is_sender() {
+            with_common(|common| add(&mut common.undos))
+        } else {
+            self.with(|state| add(&mut state.journal.entries))
+        }
     }
 
     /// For work after whose failure the process is no longer what the snapshot says.

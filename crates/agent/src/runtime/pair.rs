@@ -155,6 +155,7 @@ pub fn with_descriptor<T>(fd: i32, work: impl FnOnce(i32) -> Result<T>) -> Resul
         return work(number);
     }
     let path = format!("fd/{number}");
-    let copy: Fd = sys::open(folder, path.as_bytes(), O_RDWR).or_else(|_| sys::open(folder, path.as_bytes(), O_RDONLY))?;
+    let copy: Fd =
+        sys::open(folder, path.as_bytes(), O_RDWR).or_else(|_| sys::open(folder, path.as_bytes(), O_RDONLY))?;
     work(copy.0)
 }

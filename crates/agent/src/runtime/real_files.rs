@@ -89,7 +89,13 @@ impl RealFiles {
             .or_else(|| Some(RealFile(self.nodes.iter().position(same)? as u32)));
         let file = known.unwrap_or_else(|| {
             let name = path.strip_suffix(b" (deleted)").unwrap_or(path);
-            self.add(RealFile::ROOT, name.strip_prefix(b"/").unwrap_or(name), format!("fd/{fd}").into_bytes(), Some(pair::tag(fd)), stat)
+            self.add(
+                RealFile::ROOT,
+                name.strip_prefix(b"/").unwrap_or(name),
+                format!("fd/{fd}").into_bytes(),
+                Some(pair::tag(fd)),
+                stat,
+            )
         });
         // It may have been opened with rights that the process has given up since.
         let (node, mode) = (self.node(file), flags & (O_ACCMODE | O_PATH | O_DIRECT));
@@ -129,16 +135,17 @@ impl RealFiles {
             return Err(EINVAL);
         }
         let read = || {
- let (folder, path) = node.place(&node.path);
- Ok(&*sys::read_link(folder, &path)?.leak()) };
- let target = node.link.unwrap_or_else(read);
- *node.link.insert(target)
+            let (folder, path) = node.place(&node.path);
+            Ok(&*sys::read_link(folder, &path)?.leak())
+        };
+        let target = node.link.unwrap_or_else(read);
+        *node.link.insert(target)
     }
 
     pub fn entries(&mut self, file: RealFile) -> Result<&'static [RealEntry]> {
         let node = self.node(file);
         let entries = node.entries.unwrap_or_else(|| Ok(sys::list(node.open(O_DIRECTORY)?.0)?.leak()));
- *node.entries.insert(entries)
+        *node.entries.insert(entries)
     }
 
     pub fn file_system(&mut self, file: RealFile) -> Result<[u64; 15]> {
@@ -162,7 +169,9 @@ impl RealFiles {
             node.reader = Some(tagged);
             let open = &mut self.open[usize::from(pair::is_sender())];
             open.push_back((file, fd));
-            if open.len() > MOST_OPEN && let Some((oldest, _)) = open.pop_front() {
+            if open.len() > MOST_OPEN
+                && let Some((oldest, _)) = open.pop_front()
+            {
                 self.node(oldest).reader = None;
             }
         }
@@ -203,7 +212,9 @@ impl RealFiles {
         if into.is_empty() {
             return Ok(0);
         }
-        let Some(bytes) = self.bytes(file)? else { return with_descriptor(self.descriptor(file, false)?, |fd| sys::read_at(fd, offset, into)) };
+        let Some(bytes) = self.bytes(file)? else {
+            return with_descriptor(self.descriptor(file, false)?, |fd| sys::read_at(fd, offset, into));
+        };
         let bytes = bytes.get(offset as usize..).unwrap_or_default();
         let count = bytes.len().min(into.len());
         into[..count].copy_from_slice(&bytes[..count]);

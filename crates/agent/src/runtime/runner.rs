@@ -49,11 +49,13 @@ impl Runner {
         cpu::configure(hardware_capabilities(folder).doing("reading the auxiliary vector")?);
         trap::install_handlers().doing("installing signal handlers")?;
 
-        inventory.files = pair::with_common(|common| descriptors::inventory(folder, &numbers, setup.output, &mut common.files))
-            .doing("taking the inventory of descriptors")?;
+        inventory.files =
+            pair::with_common(|common| descriptors::inventory(folder, &numbers, setup.output, &mut common.files))
+                .doing("taking the inventory of descriptors")?;
         KERNEL.start(State { journal: Default::default(), reset: Reset::new(setup.tracker, folder)? });
         let stack_limit = inventory.limits[RLIMIT_STACK as usize][0];
-        inventory.mappings = heap::in_common(|| process::mappings(folder, stack_limit)).doing("reading the mappings")?;
+        inventory.mappings =
+            heap::in_common(|| process::mappings(folder, stack_limit)).doing("reading the mappings")?;
         trap::start_trapping()?;
         let breakpoints = Breakpoints::new(setup.text.clone());
         Ok((Self { breakpoints, timeout_ticks: 0, calls_at_tick: 0, still_ticks: 0 }, inventory))

@@ -65,7 +65,8 @@ impl Agent {
             pair::ask(Request::Survey);
         }
         let sender = pair::with_common(|common| common.survey.take());
-        let members = [(&setup, &inventory)].into_iter().chain(sender.iter().map(|(setup, inventory)| (setup, inventory)));
+        let members =
+            [(&setup, &inventory)].into_iter().chain(sender.iter().map(|(setup, inventory)| (setup, inventory)));
         let members: Vec<Member> = members.map(|(setup, inventory)| Member { setup, inventory }).collect();
         let world = in_world(|| World::adopt(&KERNEL, &members)).doing("finding the channel among the descriptors")?;
 
@@ -146,7 +147,8 @@ impl Agent {
         if let Some((Ok(started), first_cycle)) = started
             && let Ok(now) = sys::clock(CLOCK_MONOTONIC)
         {
-            let (time, cycles) = (u128::from(now - started), u128::from(cpu::cycles().wrapping_sub(first_cycle).max(1)));
+            let (time, cycles) =
+                (u128::from(now - started), u128::from(cpu::cycles().wrapping_sub(first_cycle).max(1)));
             nanoseconds.iter_mut().for_each(|each| *each = (u128::from(*each) * time / cycles) as u64);
         }
         let hot_pages = KERNEL.with(|state| state.reset.hot_pages() as u32);

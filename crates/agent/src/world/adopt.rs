@@ -63,7 +63,12 @@ impl Adopted {
 impl World {
     pub fn adopt(host: &'static dyn Host, members: &[Member]) -> Result<Box<Self>> {
         let Member { setup, inventory } = members[RECEIVER];
-        let relatives = setup.neighbours.iter().map(|&Neighbour { pid, parent, group, .. }| Relative { pid, parent, group, status: None });
+        let relatives = setup.neighbours.iter().map(|&Neighbour { pid, parent, group, .. }| Relative {
+            pid,
+            parent,
+            group,
+            status: None,
+        });
         let tids = members.iter().flat_map(|member| &member.setup.threads).map(|thread| thread.tid);
         let last_pid = setup.neighbours.iter().map(|neighbour| neighbour.pid).chain(tids).max().unwrap_or(0);
         let mut world = Box::new(Self {
@@ -102,7 +107,7 @@ impl World {
     /// Returns the plan of each process's first layer.
     pub fn begin_runs(&mut self, delivered: u32) -> Vec<LayerPlan> {
         if delivered > 0 {
-            self.take_message(Take { length: delivered, keeps_bytes: false, keeps_descriptors: false });
+            self.take_message(Take { length: delivered, slack: 0, keeps_bytes: false, keeps_descriptors: false });
         }
         self.spill_vectors();
         self.record = Default::default();
@@ -176,7 +181,8 @@ impl World {
         for mapping in &inventory.mappings {
             // Nothing says whether it was reserved, so only what is writable already counts.
             let is_charged = mapping.protection & PROT_WRITE != 0;
-            self.space.insert(mapping.range.start,
+            self.space.insert(
+                mapping.range.start,
                 Mapping::new(mapping.range.end, mapping.protection, mapping.kind, is_charged),
             );
         }
@@ -334,5 +340,4 @@ impl World {
             }
         }
     }
-
-    }
+}

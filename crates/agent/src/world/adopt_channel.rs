@@ -31,8 +31,10 @@ impl World {
             })
         };
         let listener = socket_of(channel.listener).map(|socket| &socket.settings);
-        self.player.sender.listener = listener.and_then(|listener| self.name_for(&listener.address, listener.kind).ok());
-        self.player.sender.peer_options = socket_of(setup.ends.reads).map_or(Vec::new(), |one| one.peer_options.clone());
+        self.player.sender.listener =
+            listener.and_then(|listener| self.name_for(&listener.address, listener.kind).ok());
+        self.player.sender.peer_options =
+            socket_of(setup.ends.reads).map_or(Vec::new(), |one| one.peer_options.clone());
         self.player.sender.credentials = channel.sender;
         self.player.sender.greeting.clone_from(&channel.greeting);
         Ok(())
@@ -50,7 +52,8 @@ impl World {
             (None, Some(socket)) => self.face_socket(socket, process, address),
             (None, None) => Err(ENOTCONN),
         };
-        let (messages, replies) = (ends.reads.map(|inode| facing(inode, O_WRONLY)), ends.writes.map(|inode| facing(inode, O_RDONLY)));
+        let (messages, replies) =
+            (ends.reads.map(|inode| facing(inode, O_WRONLY)), ends.writes.map(|inode| facing(inode, O_RDONLY)));
         // The direction that the fuzzed messages take must be there; the other may have been closed.
         Ok(match process {
             RECEIVER => Connection { messages: messages.transpose()?, replies: replies.and_then(Result::ok) },

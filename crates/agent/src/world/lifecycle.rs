@@ -144,7 +144,12 @@ impl World {
         let parent = self.process();
         let (descriptors, mut inherited) = (parent.descriptors.clone(), parent.inherited.clone());
         inherited.identity.parent = parent.pid;
-        self.family.relatives.push(Relative { pid, parent: inherited.identity.parent, group: inherited.identity.group, status: None });
+        self.family.relatives.push(Relative {
+            pid,
+            parent: inherited.identity.parent,
+            group: inherited.identity.group,
+            status: None,
+        });
         for (_, entry) in descriptors.iter() {
             self.retain(entry.file);
         }

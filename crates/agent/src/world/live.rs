@@ -90,7 +90,11 @@ impl World {
         if let Some(file) = live.ends.replies {
             let keeps_edges = self.socket(file).is_ok_and(|socket| !socket.is_stream());
             if let Some(queue) = self.inlet(file).filter(|queue| !queue.is_empty()) {
-                let count = if keeps_edges { queue.packets[0].length } else { queue.len().min(take.length as usize) };
+                let count = match queue.len() {
+                    _ if keeps_edges => queue.packets[0].length,
+                    all if all < take.length as usize + take.slack as usize => all,
+                    _ => take.length as usize,
+                };
                 live.taken.extend_from_slice(&queue.bytes()[..count]);
                 let mut start = 0;
                 for packet in &mut queue.packets {

@@ -258,7 +258,8 @@ impl World {
                 self.forward_replies(file);
             }
             let is_greeting = self.record.reply_starts.is_empty();
-            let mut log = core::mem::take(if is_greeting { &mut self.player.sender.greeting } else { &mut self.record.replies });
+            let mut log =
+                core::mem::take(if is_greeting { &mut self.player.sender.greeting } else { &mut self.record.replies });
             if let Some(queue) = self.inlet(file) {
                 log.extend_from_slice(&queue.bytes()[..queue.len().min(MOST_REPLY_BYTES.saturating_sub(log.len()))]);
                 let mut files = queue.clear();
@@ -301,7 +302,8 @@ impl World {
 
     fn deliver(&mut self, file: FileId, message: &[u8], send: &Send, keeps_taken_files: bool) {
         let socket = self.socket(file).ok();
-        let (keeps_edges, passes_files) = socket.as_ref().map_or((false, false), |one| (!one.is_stream(), one.is_unix()));
+        let (keeps_edges, passes_files) =
+            socket.as_ref().map_or((false, false), |one| (!one.is_stream(), one.is_unix()));
         let source = socket.filter(|socket| socket.is_datagram()).map(|socket| socket.settings.address.clone());
         if message.is_empty() && !keeps_edges || self.outlet(file).is_none() {
             return;

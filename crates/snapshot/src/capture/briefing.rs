@@ -19,7 +19,9 @@ pub(super) fn check_live(paused: &Paused, tracker: Tracker) -> Result<()> {
     let problem = match paused.channel.transport {
         _ if tracker == Tracker::Fork => "two processes cannot be forked as one",
         _ if paused.launch.target.connect.is_some() => "with --connect there is no sender to run",
-        Transport::Datagram if !paused.launch.traffic.sockets.pairs().concat().contains(&paused.channel.input.inode) => {
+        Transport::Datagram
+            if !paused.launch.traffic.sockets.pairs().concat().contains(&paused.channel.input.inode) =>
+        {
             "its datagrams go to a name, and not over a connection that can be cut in two"
         }
         _ => return Ok(()),
@@ -31,7 +33,8 @@ pub(super) fn check_live(paused: &Paused, tracker: Tracker) -> Result<()> {
 pub(super) fn brief(paused: &Paused, options: &Options, tracker: Tracker, is_sender: bool) -> Setup {
     let (launch, ends, sender) = (&paused.launch, &paused.channel, paused.sender.credentials);
     let member = if is_sender { &paused.sender } else { &paused.receiver };
-    let (input, replies, source) = (ends.input.inode, ends.replies.map(|object| object.inode), paused.gate.source.inode);
+    let (input, replies, source) =
+        (ends.input.inode, ends.replies.map(|object| object.inode), paused.gate.source.inode);
     let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
     let root = |member: &Member| procfs::path(member.threads[0].stopped.tid(), "root").read_link().unwrap_or_default();
     Setup {
@@ -60,7 +63,12 @@ pub(super) fn brief(paused: &Paused, options: &Options, tracker: Tracker, is_sen
         },
         socket_pairs: launch.traffic.sockets.pairs(),
         output: launch.output.pipe.inode,
-        neighbours: launch.tree.alive().filter(|(id, _)| *id != paused.receiver.id).filter_map(|(_, one)| neighbour(one.pid)).collect(),
+        neighbours: launch
+            .tree
+            .alive()
+            .filter(|(id, _)| *id != paused.receiver.id)
+            .filter_map(|(_, one)| neighbour(one.pid))
+            .collect(),
         text: Text::default(),
         memory_limit: options.limits.memory_mib.saturating_mul(1 << 20),
         timeout_ticks: ticks(launch.target.startup_timeout),
@@ -74,6 +82,9 @@ fn neighbour(pid: Pid) -> Option<Neighbour> {
         pid: status.inner_tid()?,
         parent: parent.and_then(|parent| parent.inner_tid()).unwrap_or(0),
         group: status.numbers("NSpgid").last().unwrap_or(0) as u32,
-        sockets: holdings(pid, |metadata| metadata.file_type().is_socket()).iter().map(|end| end.object.inode).collect(),
+        sockets: holdings(pid, |metadata| metadata.file_type().is_socket())
+            .iter()
+            .map(|end| end.object.inode)
+            .collect(),
     })
 }

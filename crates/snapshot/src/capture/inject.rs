@@ -44,7 +44,9 @@ pub(super) struct Injected {
 /// Returns the receiver.
 pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -> Result<Injected> {
     if !std::arch::is_x86_feature_detected!("xsave") {
-        return Err(Error::Launch("the processor has no XSAVE; in a virtual machine, pass the host's CPU through".into()));
+        return Err(Error::Launch(
+            "the processor has no XSAVE; in a virtual machine, pass the host's CPU through".into(),
+        ));
     }
     let image = AgentImage::load();
     let shared = options.live.then(|| {
@@ -52,7 +54,9 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
         SharedMemory::new("ipcsnap-world", (SHARED.end - SHARED.start) as usize).doing("make shared memory")
     });
     let shared = shared.transpose()?;
-    let prepare = |is_sender| prepare(paused, &image, options.breakpoints, shared.as_ref(), brief(paused, options, tracker, is_sender));
+    let prepare = |is_sender| {
+        prepare(paused, &image, options.breakpoints, shared.as_ref(), brief(paused, options, tracker, is_sender))
+    };
     let mut receiver = prepare(false)?;
     if options.live {
         let sender = prepare(true)?;
@@ -64,8 +68,15 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
 }
 
 /// Does all but start the agent. What `setup` lacks is filled in here.
-fn prepare(paused: &Paused, image: &AgentImage, breakpoints: bool, shared: Option<&SharedMemory>, mut setup: Setup) -> Result<Injected> {
-    let (member, partner) = if setup.is_sender { (&paused.sender, &paused.receiver) } else { (&paused.receiver, &paused.sender) };
+fn prepare(
+    paused: &Paused,
+    image: &AgentImage,
+    breakpoints: bool,
+    shared: Option<&SharedMemory>,
+    mut setup: Setup,
+) -> Result<Injected> {
+    let (member, partner) =
+        if setup.is_sender { (&paused.sender, &paused.receiver) } else { (&paused.receiver, &paused.sender) };
     let (host, modules) = (&member.threads[0].stopped, paused.modules(member)?);
     let maps = procfs::maps(host.tid()).doing("read the target's mappings")?;
     load_image(host, image).doing("put the agent into the target")?;
@@ -76,7 +87,13 @@ fn prepare(paused: &Paused, image: &AgentImage, breakpoints: bool, shared: Optio
 
     let stopped_at: Vec<u64> = setup.threads.iter().map(|thread| thread.registers[RIP]).collect();
     let (is_receiver, agent_entry) = (!setup.is_sender, image.system_call);
-    let plan = Plan { maps: &maps, breakpoints: breakpoints && is_receiver, catches_panics: is_receiver, agent_entry, stopped_at: &stopped_at };
+    let plan = Plan {
+        maps: &maps,
+        breakpoints: breakpoints && is_receiver,
+        catches_panics: is_receiver,
+        agent_entry,
+        stopped_at: &stopped_at,
+    };
     let code = Code::prepare(host.memory(), &modules, &plan)?;
     setup.threads.iter_mut().for_each(|thread| thread.registers[RIP] = code.resume_address(thread.registers[RIP]));
     setup.text = code.layout.clone();
@@ -85,7 +102,8 @@ fn prepare(paused: &Paused, image: &AgentImage, breakpoints: bool, shared: Optio
     let folders = [member, partner].into_iter().take(if shared.is_some() { 2 } else { 1 });
     let folders = folders.map(|member| File::open(procfs::path(member.threads[0].stopped.tid(), "")));
     let folders = folders.collect::<io::Result<Vec<_>>>().doing("open the target's folder in /proc")?;
-    let folders = give(member, &Vec::from_iter(folders.iter().map(File::as_fd))).doing("pass descriptors to the target")?;
+    let folders =
+        give(member, &Vec::from_iter(folders.iter().map(File::as_fd))).doing("pass descriptors to the target")?;
     (setup.proc_folder, setup.partners_folder) = (folders[0], folders.get(1).copied());
     share(member, &link.ring, &code, shared).doing("share memory with the target")?;
     link.post(&setup)?;
@@ -128,7 +146,8 @@ fn give(member: &Member, descriptors: &[BorrowedFd]) -> io::Result<Vec<i32>> {
 /// Maps the ring, the code, and what two agents share.
 fn share(member: &Member, ring: &SharedMemory, code: &Code, world: Option<&SharedMemory>) -> io::Result<()> {
     // This has an injection of its own, as its scratch page may lie in a gap that stubs are about to take.
-    let numbers = give(member, &Vec::from_iter([ring, &code.memory].into_iter().chain(world).map(SharedMemory::as_fd)))?;
+    let numbers =
+        give(member, &Vec::from_iter([ring, &code.memory].into_iter().chain(world).map(SharedMemory::as_fd)))?;
     let (ring, text, mut injection) = (numbers[0], numbers[1], member.threads[0].stopped.inject(Some(GATEWAY))?);
     let (shared, programs) = (MAP_SHARED | MAP_FIXED_NOREPLACE, RING.start + PROGRAMS.start as u64);
     map(&mut injection, RING.start..programs, PROT_READ | PROT_WRITE, shared, (ring, 0))?;
@@ -160,4 +179,3 @@ fn start(host: Stopped, entry: u64) -> io::Result<()> {
     host.set_signal_mask(u64::MAX)?;
     host.detach()
 }
-

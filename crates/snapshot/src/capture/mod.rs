@@ -18,8 +18,8 @@ pub use code::Block;
 use inject::Injected;
 use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Place, Run, Stop};
 use ipcsnap_image::Registers;
-use ipcsnap_sys::{PAGE_SIZE, Pid};
 use ipcsnap_sys::memory::Memory;
+use ipcsnap_sys::{PAGE_SIZE, Pid};
 use keeper::Keeper;
 pub use options::{Options, Reset, trackers};
 

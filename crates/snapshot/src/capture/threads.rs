@@ -53,4 +53,3 @@ pub(super) fn capture(Thread { stopped, inner_tid }: &Thread, random: Random) ->
         random: random.0,
     })
 }
-

@@ -8,7 +8,6 @@ use ipcsnap_agent::abi::random::Random;
 use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::ptrace::Call;
 
-
 /// The kernel gives no more at once either.
 const MAX_RANDOM: u64 = 32 << 20;
 
