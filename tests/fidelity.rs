@@ -3,7 +3,7 @@
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
-use ipcsnap_engine::{Reset, Target};
+use ipcsnap_engine::{Setup, Target};
 use ipcsnap_snapshot::{End, Report};
 
 use crate::support::bus;
@@ -39,7 +39,7 @@ impl Outcome {
 }
 
 fn mutants_behave_as_they_do_natively(target: Target) {
-    let subject = Subject::record(target, Reset::Auto);
+    let subject = Subject::record(Setup { target, ..Setup::default() });
     let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
     let mutants: Vec<_> = subject.mutants().take(sized(60, 1000)).collect();
     let natively = |mutant| Outcome::of(subject.launcher.play_natively(mutant).expect("a native run"));

@@ -7,6 +7,7 @@ mod campaigns;
 mod fidelity;
 mod findings;
 mod launch;
+mod live;
 mod machine;
 mod replays;
 mod reset;

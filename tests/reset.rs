@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use ipcsnap_agent::abi::layout::{WINDOW, WORLD};
+use ipcsnap_engine::{Reset, Setup};
 use ipcsnap_snapshot::Snapshot;
 use ipcsnap_sys::procfs::{self, Map};
 use ipcsnap_sys::{PAGE_SIZE, Pid};
@@ -25,8 +27,8 @@ struct Dump {
 }
 
 impl Dump {
-    fn of(snapshot: &Snapshot) -> Self {
-        let pid = Pid::from_raw(snapshot.pid());
+    fn of(pid: i32) -> Self {
+        let pid = Pid::from_raw(pid);
         let mut maps = procfs::maps(pid).expect("the mappings");
         maps.retain(|map| !WINDOW.contains(&map.start) || WORLD.contains(&map.start));
         maps.dedup_by(|next, map| {
@@ -67,6 +69,10 @@ impl Dump {
     }
 }
 
+fn counters(folder: &Path, tracker: Reset) -> Subject {
+    Subject::record(Setup { target: target([&compile("counters"), folder]), tracker, ..Setup::default() })
+}
+
 /// Plays one batch, and leaves the target as the agent's own loop does between two runs.
 fn play_and_reset(snapshot: &mut Snapshot, programs: &[Vec<u8>]) {
     snapshot.time_runs(&Vec::from_iter(programs.iter().map(Vec::as_slice))).expect("the runs");
@@ -76,19 +82,22 @@ fn play_and_reset(snapshot: &mut Snapshot, programs: &[Vec<u8>]) {
 fn memory_and_mappings_equal_a_dump_from_before_the_first_run() {
     for tracker in usable_trackers() {
         let folder = scratch();
-        let subject = Subject::record(target([&compile("counters"), folder.path()]), tracker);
+        let subject = counters(folder.path(), tracker);
         let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
-        let before = Dump::of(&snapshot);
+        let before = Dump::of(snapshot.pid());
 
         // A run that has not been reset shows that the dump sees what runs do.
         snapshot.run(&subject.launcher.program_of(subject.seed())).expect("a run");
-        let during = Dump::of(&snapshot);
+        let during = Dump::of(snapshot.pid());
         let dirty = before.pages_that_differ(&during);
         assert!(dirty.len() > 20 && dirty.iter().any(|page| WORLD.contains(page)), "{dirty:x?}");
         assert!(during.maps != before.maps && during.descriptors > before.descriptors);
 
-        play_and_reset(&mut snapshot, &Vec::from_iter(subject.mutants().take(3000).map(|mutant| subject.launcher.program_of(&mutant))));
-        let after = Dump::of(&snapshot);
+        play_and_reset(
+            &mut snapshot,
+            &Vec::from_iter(subject.mutants().take(3000).map(|mutant| subject.launcher.program_of(&mutant))),
+        );
+        let after = Dump::of(snapshot.pid());
         assert_eq!(after.maps, before.maps, "{tracker}");
         assert_eq!(before.pages_that_differ(&after), [0_u64; 0], "{tracker}");
         assert_eq!(after.descriptors, before.descriptors, "{tracker}");
@@ -97,17 +106,42 @@ fn memory_and_mappings_equal_a_dump_from_before_the_first_run() {
 }
 
 #[test]
+fn a_live_senders_memory_is_restored_too() {
+    for tracker in usable_trackers() {
+        let subject =
+            Subject::record(Setup { target: target([compile("signs")]), tracker, live: true, ..Setup::default() });
+        let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
+        let pids = [snapshot.pid(), snapshot.senders_pid().expect("a live sender")];
+        let (before, seed) = (pids.map(Dump::of), subject.launcher.program_of(subject.seed()));
+
+        let first = snapshot.run(&seed).expect("a run");
+        assert_eq!(first.messages_read as usize, subject.seed().sends().count());
+        let during = Dump::of(pids[1]);
+        assert!(before[1].pages_that_differ(&during).iter().filter(|page| !WORLD.contains(page)).count() >= 3);
+        assert_ne!(during.maps, before[1].maps);
+
+        let mutants = subject.mutants().take(2000).map(|mutant| subject.launcher.program_of(&mutant));
+        play_and_reset(&mut snapshot, &Vec::from_iter(mutants));
+        for (before, after) in before.iter().zip(pids.map(Dump::of)) {
+            assert_eq!((&after.maps, before.pages_that_differ(&after)), (&before.maps, Vec::new()), "{tracker}");
+        }
+        // The sender puts its counts into its messages.
+        assert_eq!(snapshot.run(&seed).expect("a run").sent, first.sent);
+    }
+}
+
+#[test]
 fn a_page_that_a_reset_leaves_out_shows_in_the_dump_and_in_the_audit() {
     let folder = scratch();
-    let subject = Subject::record(target([&compile("counters"), folder.path()]), usable_trackers()[0]);
+    let subject = counters(folder.path(), Reset::Auto);
     let mut snapshot = subject.launcher.snapshot().expect("a snapshot");
-    let before = Dump::of(&snapshot);
+    let before = Dump::of(snapshot.pid());
     // The environment, at the top of the stack: no run writes there, so nothing makes a reset look at it.
     let page = before.maps.iter().find(|map| map.name.as_os_str() == "[stack]").expect("a stack").end - PAGE_SIZE;
     play_and_reset(&mut snapshot, &[Vec::new()]);
     ipcsnap_sys::memory::Memory(Pid::from_raw(snapshot.pid())).write(page, b"left out").expect("a write");
 
-    assert_eq!(before.pages_that_differ(&Dump::of(&snapshot)), [page]);
+    assert_eq!(before.pages_that_differ(&Dump::of(snapshot.pid())), [page]);
     let complaint = snapshot.audit().expect_err("the audit fails").to_string();
     assert!(complaint.contains(&format!("{page:#x}")), "{complaint}");
 }

@@ -32,8 +32,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn record(target: Target, tracker: Reset) -> Self {
-        let setup = Setup { target, tracker, timeout: Some(Duration::from_secs(10)), ..Setup::default() };
+    pub fn record(setup: Setup) -> Self {
+        let setup = Setup { timeout: Some(Duration::from_secs(10)), ..setup };
         let survey = Survey::take(&setup).unwrap_or_else(|error| panic!("{error}"));
         Self { launcher: Launcher::new(&setup, &survey.scene), survey }
     }

@@ -34,7 +34,7 @@ fn parse(bytes: &[u8]) -> Result<TargetOptions> {
             ("command", Value::String(line)) => command = shell_words::split(&line).context("in `command`")?,
             ("command", value) => command = values(&key, value)?,
             (key, _) if !keys.contains(&key) => bail!("{written:?} is not one of: command, {}", keys.join(", ")),
-            ("no-contain", Value::Boolean(given)) => words.extend(given.then(|| format!("--{key}"))),
+            ("live" | "no-contain", Value::Boolean(given)) => words.extend(given.then(|| format!("--{key}"))),
             (key, value) => words.extend(values(key, value)?.iter().map(|value| format!("--{key}={value}"))),
         }
     }

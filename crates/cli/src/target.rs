@@ -72,6 +72,9 @@ pub struct TargetOptions {
     /// How written pages are found [default: auto]
     #[arg(long, value_name = "KIND", ignore_case = true)]
     pub tracker: Option<Tracker>,
+    /// Let the sender run too, and change its messages in flight
+    #[arg(long)]
+    pub live: bool,
     /// Accept the risk where the machine allows no containment
     #[arg(long)]
     pub no_contain: bool,
@@ -148,6 +151,7 @@ impl TargetOptions {
             protocol: self.protocol.or(base.protocol),
             coverage: self.coverage.or(base.coverage),
             tracker: self.tracker.or(base.tracker),
+            live: self.live || base.live,
             no_contain: self.no_contain || base.no_contain,
             command: if self.command.is_empty() { base.command } else { self.command },
         }
@@ -184,6 +188,7 @@ impl TargetOptions {
             },
             breakpoints: options.coverage != Some(Coverage::None),
             timeout: options.timeout.map(Duration::from_millis),
+            live: options.live,
             memory_mib: options.memory.unwrap_or(Setup::default().memory_mib),
         })
     }
@@ -208,6 +213,7 @@ impl TargetOptions {
         option("--memory", number(self.memory));
         option("--startup-timeout", self.startup_timeout.map(|time| time.as_secs_f64().to_string().into()));
         option("--tracker", self.tracker.and_then(|tracker| Some(tracker.to_possible_value()?.get_name().into())));
+        words.extend(self.live.then(|| "--live".into()));
         words.extend(self.no_contain.then(|| "--no-contain".into()));
         words.push("--".into());
         words.extend(self.command.iter().cloned());

@@ -69,7 +69,7 @@ impl Bench {
             chosen => vec![chosen],
         };
         // Two processes cannot be forked as one.
- methods.extend((!self.launcher.options.live).then_some(Reset::Fork));
+        methods.extend((!self.launcher.options.live).then_some(Reset::Fork));
         methods
     }
 
@@ -90,7 +90,7 @@ impl Subject<'_> {
     /// Cycle `n` sends the one message `message(n)`.
     pub fn time_messages(&mut self, message: impl Fn(u64) -> Vec<u8>) -> Result<Timing> {
         let launcher = &self.bench.launcher;
- self.time(|cycle| launcher.program_of(&Sequence { steps: vec![Step::Send(Send::new(message(cycle)))] }))
+        self.time(|cycle| launcher.program_of(&Sequence { steps: vec![Step::Send(Send::new(message(cycle)))] }))
     }
 
     fn time(&mut self, program: impl Fn(u64) -> Vec<u8>) -> Result<Timing> {

@@ -25,4 +25,3 @@ pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run
 pub use replay::{Outcome, Replay, describe_end, replay};
 pub use setup::{DEFAULT_TIMEOUT, Launcher, Scene, Setup};
 pub use survey::Survey;
-

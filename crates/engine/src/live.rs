@@ -42,7 +42,8 @@ impl Script {
 
     /// The recorded message, from `next` on, that `send` stands for; `None` if it is an extra one.
     fn counterpart(&self, next: usize, send: &Send, following: Option<&Send>) -> Option<usize> {
-        let (expected, is_same) = (self.0.get(next).filter(|_| send.connection == 0)?, |other: &Send| other.bytes == send.bytes);
+        let (expected, is_same) =
+            (self.0.get(next).filter(|_| send.connection == 0)?, |other: &Send| other.bytes == send.bytes);
         if is_same(expected) {
             return Some(next);
         }
@@ -63,14 +64,17 @@ impl Script {
     fn write_edit(&self, writer: &mut Writer, index: usize, send: &Send) {
         let recorded = &self.0[index];
         let keeps_bytes = send.bytes == recorded.bytes && send.references == recorded.references;
-        writer.take(Take { keeps_bytes, keeps_descriptors: send.descriptors == recorded.descriptors, ..self.take(index) });
+        writer.take(Take {
+            keeps_bytes,
+            keeps_descriptors: send.descriptors == recorded.descriptors,
+            ..self.take(index)
+        });
         // Later ones win: the sender's own bytes over a recorded reference, and a mutated reference over those.
-        let references = |recorded_ones| send.references.iter().filter(move |one| recorded.references.contains(one) == recorded_ones);
-        let kept = unchanged(&recorded.bytes, if keeps_bytes { &[] } else { &send.bytes }).map(|(from, span)| Reference {
-            reply: Reference::TAKEN,
-            from: from as u32,
-            to: span.start as u32,
-            width: span.len() as u32,
+        let references = |recorded_ones| {
+            send.references.iter().filter(move |one| recorded.references.contains(one) == recorded_ones)
+        };
+        let kept = unchanged(&recorded.bytes, if keeps_bytes { &[] } else { &send.bytes }).map(|(from, span)| {
+            Reference { reply: Reference::TAKEN, from: from as u32, to: span.start as u32, width: span.len() as u32 }
         });
         let references = references(true).map(reference).chain(kept).chain(references(false).map(reference));
         writer.send(0, send.wait, &send.bytes, references, send.descriptors.iter().map(descriptor_to_pass));
@@ -93,7 +97,9 @@ fn unchanged<'a>(recorded: &'a [u8], mutant: &'a [u8]) -> impl Iterator<Item = (
 pub fn as_sent(sequence: &Sequence, sent: Vec<Vec<u8>>) -> Sequence {
     let (mut sequence, mut sent) = (sequence.clone(), sent.into_iter());
     for step in &mut sequence.steps {
-        if let Step::Send(send) = step && let Some(bytes) = sent.next() {
+        if let Step::Send(send) = step
+            && let Some(bytes) = sent.next()
+        {
             let mut plain = Send::new(bytes);
             (plain.connection, plain.wait, plain.descriptors) = (send.connection, send.wait, send.descriptors.clone());
             *send = plain;
@@ -110,7 +116,9 @@ mod tests {
 
     /// What the receiver gets, if the sender was recorded in lower case and now writes in upper case.
     fn received(recorded: &[&str], mutant: &[&str]) -> Vec<String> {
-        let sequence = |texts: &[&str]| Sequence { steps: texts.iter().map(|text| Step::Send(Send::new(text.as_bytes().into()))).collect() };
+        let sequence = |texts: &[&str]| Sequence {
+            steps: texts.iter().map(|text| Step::Send(Send::new(text.as_bytes().into()))).collect(),
+        };
         let (mut program, mut written, mut taken) = (Vec::new(), recorded.iter(), None);
         Script::of(&sequence(recorded)).write_program(&sequence(mutant), &mut program);
         let play = |op| match op {
@@ -142,6 +150,9 @@ mod tests {
         let recorded = ["one", "two", "three"];
         assert_eq!(received(&recorded, &["one", "three"]), ["ONE", "THREE"]);
         assert_eq!(received(&recorded, &["one", "new", "two"]), ["ONE", "new", "TWO"]);
-        assert_eq!(received(&recorded, &["one", "one", "one", "txo", "three", "more"]), ["ONE", "one", "one", "TxO", "THREE", "more"]);
+        assert_eq!(
+            received(&recorded, &["one", "one", "one", "txo", "three", "more"]),
+            ["ONE", "one", "one", "TxO", "THREE", "more"]
+        );
     }
 }

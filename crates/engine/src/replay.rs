@@ -24,7 +24,8 @@ pub enum Outcome {
 
 pub fn replay(setup: &Setup, path: &Path, natively: bool) -> Result<Replay> {
     let file = read_sequence(path)?;
-    let mut scene = Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
+    let mut scene =
+        Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
     if setup.live {
         let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
         scene.script = Survey::take(&Setup { target, after: scene.after, ..setup.clone() })?.scene.script;

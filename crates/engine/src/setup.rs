@@ -38,7 +38,7 @@ impl Default for Setup {
             infer: true,
             tracker: Reset::Auto,
             breakpoints: true,
- live: false,
+            live: false,
             timeout: None,
             memory_mib: 2048,
         }
@@ -113,7 +113,12 @@ impl Launcher {
             target: Target { seed: scene.launch_seed, ..setup.target.clone() },
             boundary: Boundary { role: scene.role.clone(), cut },
             script: scene.script.clone(),
- options: Options { reset: setup.tracker, breakpoints: setup.breakpoints, live: setup.live, limits: setup.limits() },
+            options: Options {
+                reset: setup.tracker,
+                breakpoints: setup.breakpoints,
+                live: setup.live,
+                limits: setup.limits(),
+            },
         }
     }
 
@@ -148,7 +153,8 @@ impl Launcher {
 
     /// A live sender does not run natively: the receiver is sent what it got from one under the agent.
     pub fn play_natively(&self, sequence: &Sequence) -> Result<Report> {
-        let as_sent = self.options.live.then(|| self.play_fresh(sequence).map(|report| live::as_sent(sequence, report.sent)));
+        let as_sent =
+            self.options.live.then(|| self.play_fresh(sequence).map(|report| live::as_sent(sequence, report.sent)));
         let mut program = Vec::new();
         translate::write_program(as_sent.transpose()?.as_ref().unwrap_or(sequence), &mut program);
         Ok(replay_native(&self.target, &self.boundary, &program, &self.options.limits)?)

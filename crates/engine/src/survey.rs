@@ -37,7 +37,7 @@ impl Survey {
             return Err(Error::NothingAfter { after, count });
         }
         let script = seeds.first().filter(|_| setup.live).map(|seed| Script::of(&seed.sequence).into());
- let scene = Scene { role: channel.role.clone(), after, launch_seed: setup.target.seed, protocol, script };
+        let scene = Scene { role: channel.role.clone(), after, launch_seed: setup.target.seed, protocol, script };
         Ok(Self { recording, scene, seeds })
     }
 

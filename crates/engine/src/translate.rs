@@ -12,23 +12,21 @@ pub fn write_program(sequence: &Sequence, out: &mut Vec<u8>) {
 
 pub fn write_step(writer: &mut program::Writer, step: &Step) {
     match *step {
-Step::Connect => writer.connect(),
-            Step::Send(ref send) => writer.send(
-                send.connection,
-                send.wait,
-                &send.bytes,
-                send.references.iter().map(reference),
-                send.descriptors.iter().map(descriptor_to_pass),
-            ),
-            Step::Shutdown { connection, closing: Closing::Writes } => {
-                writer.shutdown(connection, program::Closing::Writes);
-            }
-            Step::Shutdown { connection, closing: Closing::Both } => {
-                writer.shutdown(connection, program::Closing::Both)
-            }
-            Step::Advance { nanoseconds } => writer.advance(nanoseconds),
- }
- }
+        Step::Connect => writer.connect(),
+        Step::Send(ref send) => writer.send(
+            send.connection,
+            send.wait,
+            &send.bytes,
+            send.references.iter().map(reference),
+            send.descriptors.iter().map(descriptor_to_pass),
+        ),
+        Step::Shutdown { connection, closing: Closing::Writes } => {
+            writer.shutdown(connection, program::Closing::Writes);
+        }
+        Step::Shutdown { connection, closing: Closing::Both } => writer.shutdown(connection, program::Closing::Both),
+        Step::Advance { nanoseconds } => writer.advance(nanoseconds),
+    }
+}
 
 pub fn reference(&message::Reference { reply, from, to, width }: &message::Reference) -> program::Reference {
     program::Reference { reply, from, to, width }
