@@ -6,7 +6,7 @@
 use super::World;
 use super::open_file::FileId;
 use super::player::Connection;
-use super::queue::Extras;
+
 use super::scheduler::Scheduler;
 use super::space::AddressSpace;
 use crate::abi::program::Take;
@@ -120,7 +120,7 @@ impl World {
         for packet in &queue.packets {
             let (Some(bytes), Some(outlet)) = (rest.split_off(..packet.length), self.outlet(to)) else { break };
             outlet.push_bytes(bytes).extras.clone_from(&packet.extras);
-            for &file in packet.extras.iter().flat_map(|extras: &Box<Extras>| &extras.files) {
+            for &file in packet.extras.iter().flat_map(|extras| &extras.files) {
                 self.retain(file);
             }
         }

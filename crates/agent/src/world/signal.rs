@@ -252,7 +252,7 @@ impl World {
         if group == Some(self.identity().group) {
             pids.push(self.process().pid);
         }
-        pids.into_iter().fold(Err(ESRCH), |answer, pid| self.signal_process(pid, info).or(answer))
+        pids.into_iter().map(|pid| self.signal_process(pid, info)).reduce(Result::or).unwrap_or(Err(ESRCH))
     }
 
     pub(super) fn tkill(&mut self, [tid, signal, ..]: Arguments) -> Answer {

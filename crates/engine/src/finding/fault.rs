@@ -130,7 +130,7 @@ mod tests {
     }
 
     fn ended(end: End, output: &str) -> Option<Fault> {
-        Fault::of(&Report { end, replies: Vec::new(), messages_read: 1, output: output.into() })
+        Fault::of(&Report { end, replies: Vec::new(), sent: Vec::new(), messages_read: 1, output: output.into() })
     }
 
     fn killed(signal: i32, address: u64, names: &str, output: &str) -> Option<Fault> {
