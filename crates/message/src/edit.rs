@@ -91,7 +91,7 @@ impl Send {
     }
 
     /// Replaces the bytes of a field, and says whether its width changed.
-    fn rewrite(&mut self, index: usize, with: &[u8]) -> bool {
+    pub(crate) fn rewrite(&mut self, index: usize, with: &[u8]) -> bool {
         let range = self.fields[index].range();
         if range.len() == with.len() {
             self.bytes[range].copy_from_slice(with);

@@ -162,8 +162,11 @@ impl Send {
         true
     }
 
-    /// Equal for messages of one type: the type field, or else the first word of a text, or else the first byte.
+    /// Equal for messages of one type: the form, or else the type field, the first word of a text, or the first byte.
     pub fn message_type(&self) -> u64 {
+        if self.form != 0 {
+            return !u64::from(self.form);
+        }
         self.get(Role::Type).unwrap_or_else(|| {
             let word = self.bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
             self.bytes.iter().take(word.clamp(1, 8)).fold(0, |value, byte| value << 8 | u64::from(*byte))

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::check::at_most;
+use crate::codec::Registry;
 use crate::protocol::Protocol;
 use crate::seed::Seed;
 use crate::sequence::Sequence;
 use crate::text;
+use crate::traffic::Transfer;
 
 /// Read no more than this, and one byte, of a file: `load` refuses anything longer.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
@@ -57,6 +59,8 @@ pub enum FileError {
     Damaged(&'static str),
     #[error("the sequence cannot be played: it has {0}")]
     Invalid(String),
+    #[error("its protocol cannot be used: {0}")]
+    Protocol(String),
     #[error("line {line}, column {column}: {message}")]
     Syntax { line: usize, column: usize, message: String },
 }
@@ -67,15 +71,24 @@ impl SequenceFile {
         is_binary(bytes) || text::has_heading(bytes)
     }
 
-    /// Reads either form.
+    /// Reads either form, with no built-in protocols.
     pub fn load(bytes: &[u8]) -> Result<Self, FileError> {
+        Self::load_with(bytes, |_, _| None)
+    }
+
+    /// Reads either form.
+    pub fn load_with(bytes: &[u8], registry: Registry) -> Result<Self, FileError> {
         let file = match bytes {
             [] => return Err(FileError::Empty),
             _ if bytes.len() > MAX_FILE_BYTES => return Err(FileError::TooLarge),
-            _ if bytes.starts_with(MAGIC) || MAGIC.starts_with(bytes) => Self::decode(bytes)?,
+            _ if bytes.starts_with(MAGIC) || MAGIC.starts_with(bytes) => {
+                let mut file = Self::decode(bytes)?;
+                file.protocol.spoken.iter_mut().try_for_each(|spoken| spoken.bind(registry, 0))?;
+                file
+            }
             _ if is_binary(bytes) => return Err(FileError::Damaged("its magic or its line ends are changed")),
             [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => return Err(FileError::Utf16),
-            _ => text::parse(bytes)?,
+            _ => text::parse(bytes, registry)?,
         };
         file.check().map_err(FileError::Invalid)?;
         Ok(file)
@@ -115,6 +128,25 @@ impl SequenceFile {
         at_most(self.others.len(), MAX_CONVERSATIONS, "further conversations")?;
         self.sequence.check()?;
         self.others.iter().try_for_each(|other| other.sequence.check())
+    }
+
+    /// Its sequences as traffic again: what they send on the channel, and the replies that were kept.
+    pub fn conversations(&self) -> Vec<Vec<Transfer>> {
+        let others = self.others.iter().map(|other| (&other.sequence, &other.replies));
+        let traffic = |(sequence, replies): (&Sequence, &Vec<Vec<u8>>)| {
+            let reply = |number: usize| {
+                let bytes = replies.get(number).filter(|reply| !reply.is_empty())?.clone();
+                Some(Transfer { bytes, ..Transfer::default() })
+            };
+            let mut transfers = Vec::from_iter(reply(0));
+            for (send, number) in sequence.sends().zip(1..).filter(|(send, _)| send.connection == 0) {
+                let (bytes, descriptors) = (send.bytes.clone(), send.descriptors.clone());
+                transfers.push(Transfer { from_sender: true, bytes, descriptors, ..Transfer::default() });
+                transfers.extend(reply(number));
+            }
+            transfers
+        };
+        [(&self.sequence, &self.replies)].into_iter().chain(others).map(traffic).collect()
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

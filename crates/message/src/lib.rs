@@ -1,10 +1,12 @@
 //! Message sequences for ipcsnap: storage, inference and mutation.
 //!
 //! A [`Protocol`] cuts recorded traffic into messages and marks the fields of each. From then on a message carries
-//! its own fields, so the [`Mutator`], the [`Trimmer`] and the text form work alike whatever found them.
+//! its own fields, so the [`Mutator`], the [`Trimmer`] and the text form work alike whatever found them. A
+//! protocol with a [`codec`], such as a [`Description`], also decodes messages to typed values, and generates them.
 
 mod check;
 pub mod codec;
+mod description;
 mod edit;
 mod field;
 mod file;
@@ -16,15 +18,18 @@ mod protocol;
 mod rearrange;
 mod seed;
 mod sequence;
+mod spoken;
 mod text;
 mod traffic;
 mod trim;
 
 pub use check::{MAX_MESSAGE_BYTES, MAX_SEQUENCE_BYTES, MAX_STEPS};
+pub use description::{Description, DescriptionError, Include, MAX_DESCRIPTION_BYTES};
 pub use file::{FileError, MAX_FILE_BYTES, SequenceFile};
 pub use mutate::Mutator;
 pub use protocol::Protocol;
 pub use seed::Seed;
 pub use sequence::{Closing, Descriptor, Reference, Send, Sequence, Step};
+pub use spoken::{Fit, Misfit};
 pub use traffic::{Transfer, Transport};
 pub use trim::Trimmer;

@@ -10,6 +10,7 @@ use crate::framing::{Framing, Preamble};
 use crate::infer;
 use crate::number::Slot;
 use crate::sequence::Send;
+use crate::spoken::Spoken;
 use crate::traffic::{Stream, Transfer, Transport};
 
 /// Its `Display` form is one line that tells the user how messages are read.
@@ -22,6 +23,8 @@ pub struct Protocol {
     /// At most one slot for each role.
     #[serde(deserialize_with = "crate::check::short_list")]
     pub(crate) header: Vec<(Role, Slot)>,
+    /// If there is one, it takes the place of the preamble, the framing and the header.
+    pub(crate) spoken: Option<Spoken>,
 }
 
 /// Where the fields of messages come from.
@@ -49,11 +52,12 @@ impl Protocol {
             preamble: Preamble::NONE,
             framing: Framing::Writes,
             header: Vec::new(),
+            spoken: None,
         }
     }
 
     pub fn name(&self) -> &str {
-        Source::NAMES[self.source as usize].0
+        self.spoken.as_ref().map_or(Source::NAMES[self.source as usize].0, |spoken| &spoken.name)
     }
 
     pub fn transport(&self) -> Transport {
@@ -77,8 +81,14 @@ impl Protocol {
     pub(crate) fn split(&self, stream: &Stream) -> Vec<Range<usize>> {
         let mut ends = if self.transport.packets { stream.write_ends.clone() } else { self.preamble.ends(stream) };
         let mut start = ends.last().copied().unwrap_or(0);
+        let codec = self.spoken.as_ref().and_then(|spoken| spoken.codec.as_ref());
         while start < stream.bytes.len() {
-            start = self.framing.end(stream, start);
+            let rest = &stream.bytes[start..];
+            start = match codec.map(|codec| codec.frame(rest, true)) {
+                Some(Some(size)) => start + size.clamp(1, rest.len()),
+                Some(None) => stream.write_end(start),
+                None => self.framing.end(stream, start),
+            };
             ends.push(start);
         }
         ends.into_iter().scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
@@ -129,6 +139,10 @@ impl fmt::Display for Slot {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(spoken) = &self.spoken {
+            let kinds = spoken.codec.as_ref().map_or(0, |codec| codec.forms().len());
+            return write!(out, "{}, with {kinds} kind(s) of message", spoken.name);
+        }
         match self.preamble {
             Preamble::NONE => {}
             Preamble::Writes(1) => write!(out, "one opening write, then ")?,

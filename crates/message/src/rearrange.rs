@@ -50,7 +50,7 @@ impl Rearranger {
         Step::Send(copy)
     }
 
-    fn recycle(&mut self, step: Option<Step>) {
+    pub fn recycle(&mut self, step: Option<Step>) {
         if let Some(Step::Send(send)) = step.filter(|_| self.spares.len() < MOST_SPARES) {
             self.spares.push(send);
         }

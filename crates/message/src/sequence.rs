@@ -45,6 +45,8 @@ pub struct Send {
     pub descriptors: Vec<Descriptor>,
     #[serde(deserialize_with = "crate::check::short_list")]
     pub(crate) fields: Vec<Field>,
+    /// The form of the protocol's codec that it was made as, counted from 1; 0 if none.
+    pub(crate) form: u32,
 }
 
 /// Copies `width` bytes at `from` in reply `reply` to `to` in the message, if the reply is that long.
@@ -134,7 +136,15 @@ impl Step {
 impl Send {
     /// Plain bytes on the channel, after which the receiver runs until it is idle.
     pub fn new(bytes: Vec<u8>) -> Self {
-        Self { connection: 0, wait: true, bytes, references: Vec::new(), descriptors: Vec::new(), fields: Vec::new() }
+        Self {
+            connection: 0,
+            wait: true,
+            bytes,
+            references: Vec::new(),
+            descriptors: Vec::new(),
+            fields: Vec::new(),
+            form: 0,
+        }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -218,8 +228,8 @@ impl Clone for Send {
     }
 
     fn clone_from(&mut self, source: &Self) {
-        let Self { connection, wait, bytes, references, descriptors, fields } = source;
-        (self.connection, self.wait) = (*connection, *wait);
+        let Self { connection, wait, bytes, references, descriptors, fields, form } = source;
+        (self.connection, self.wait, self.form) = (*connection, *wait, *form);
         self.bytes.clone_from(bytes);
         self.fields.clone_from(fields);
         // Most messages have neither, and a copy of nothing still costs a call.

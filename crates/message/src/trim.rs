@@ -8,11 +8,13 @@ use crate::framing::Framing;
 use crate::protocol::Protocol;
 use crate::rearrange::Rearranger;
 use crate::sequence::{Send, Sequence};
+use crate::spoken::Speaker;
 
 /// Offers simpler forms of a sequence, in a fixed order, the biggest cuts first. Lengths, references and counters are
 /// right in each.
 pub struct Trimmer {
     framing: Framing,
+    speaker: Option<Speaker>,
     best: Sequence,
     /// The cuts of `best` that are still to be offered, the next one last.
     pending: Vec<Cut>,
@@ -31,8 +33,13 @@ enum Cut {
 
 impl Trimmer {
     pub fn new(protocol: &Protocol, sequence: Sequence) -> Self {
-        let mut trimmer =
-            Self { framing: protocol.framing, best: Sequence::default(), pending: Vec::new(), offered: None };
+        let mut trimmer = Self {
+            framing: protocol.framing,
+            speaker: protocol.speaker(),
+            best: Sequence::default(),
+            pending: Vec::new(),
+            offered: None,
+        };
         trimmer.keep(sequence);
         trimmer
     }
@@ -100,6 +107,7 @@ impl Iterator for Trimmer {
                 rearranger.remove(&mut candidate, start..self.best.steps.len().min(start + count));
                 rearranger.finish(&mut candidate, &[&self.best]);
                 candidate.recount(&self.best);
+                self.speaker.iter_mut().for_each(|speaker| speaker.renumber(&mut candidate, &mut Vec::new()));
             }
             Cut::Descriptor { step, index: Reverse(index) } => {
                 let send = candidate.steps[step].send_mut()?;
@@ -115,6 +123,7 @@ impl Iterator for Trimmer {
                 send.replace(end - count..end, &[], owner);
             }
         }
+        self.speaker.iter_mut().for_each(|speaker| speaker.seal(&mut candidate));
         Some(candidate)
     }
 }

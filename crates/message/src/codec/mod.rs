@@ -9,7 +9,9 @@ mod wire;
 
 use std::sync::Arc;
 
+pub(crate) use objects::Object;
 pub use objects::{Objects, Resource};
+pub(crate) use tree::Origin;
 pub use tree::{Item, MAX_DEPTH, Node, Purpose, Style, Symbol, Tree, Usage, Value};
 pub use wire::{Reserved, Wire};
 

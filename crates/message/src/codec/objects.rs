@@ -49,6 +49,33 @@ impl Objects {
         named.is_some_and(|object| self.is_a(object.resource, resource))
     }
 
+    pub(crate) fn add(&mut self, resource: u16, value: u64, origin: Option<Origin>) {
+        self.list.push(Object { resource, connection: self.connection, is_live: true, value, alias: value, origin });
+    }
+
+    /// The newest `resource` that has had this handle.
+    pub(crate) fn named(&self, resource: u16, value: u64) -> Option<&Object> {
+        self.here().rfind(|object| object.value == value && self.is_a(object.resource, resource))
+    }
+
+    /// One that is copied from a reply is known by its `origin`, and any other by its value.
+    pub(crate) fn consume(&mut self, resource: u16, value: u64, origin: Option<Origin>) {
+        let is_meant = |object: &Object| {
+            object.connection == self.connection
+                && origin.map_or(object.value == value, |_| object.origin == origin)
+                && self.is_a(object.resource, resource)
+        };
+        if let Some(index) = self.list.iter().rposition(is_meant) {
+            self.list[index].is_live = false;
+        }
+    }
+
+    /// Whether the sender has numbered any of this family.
+    pub(crate) fn is_numbered(&self, resource: u16) -> bool {
+        let root = self.root(resource);
+        self.list.iter().any(|object| object.origin.is_none() && self.root(object.resource) == root)
+    }
+
     pub(crate) fn lineage(&self, resource: u16) -> impl Iterator<Item = u16> {
         std::iter::successors(Some(resource), |kind| self.resources.get(usize::from(*kind))?.parent)
     }

@@ -1,6 +1,6 @@
 //! The typed values of one message, as a flat list: each node is followed by those inside it.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub struct Tree {
     pub(crate) descriptors: Vec<Descriptor>,
     /// How many of the descriptors belong to nodes.
     pub(crate) taken: usize,
+    /// Those that are passed besides.
+    pub(crate) unclaimed: Range<usize>,
     /// How many descriptors the message says that it has.
     pub(crate) announced: usize,
 }
@@ -113,7 +115,7 @@ impl Tree {
         self.nodes.clear();
         self.data.clear();
         self.descriptors.clear();
-        (self.taken, self.announced) = (0, 0);
+        (self.taken, self.unclaimed, self.announced) = (0, 0..0, 0);
     }
 
     /// The index that the next node gets.
@@ -179,6 +181,20 @@ impl Tree {
     pub fn new_descriptor(&mut self, name: Symbol, descriptor: Descriptor) -> &mut Node {
         self.descriptors.push(descriptor);
         self.push(name, Value::Descriptor(self.descriptors.len() as u32 - 1))
+    }
+
+    /// Moves the nodes from `first` on, which lie after the tree, to take the place of `replaced`. `list` is the one that
+    /// they are elements of, if they may be none or `replaced` may be.
+    pub(crate) fn graft(&mut self, replaced: Range<usize>, first: usize, list: Option<usize>) {
+        let count = self.nodes.len() - first;
+        let (holders, inner) = list.map_or((replaced.start, replaced.start), |list| (list + 1, list));
+        for (index, node) in self.nodes[..holders].iter_mut().enumerate() {
+            if index + node.size as usize > inner {
+                node.size = node.size + count as u32 - replaced.len() as u32;
+            }
+        }
+        self.nodes[replaced.start..].rotate_right(count);
+        self.nodes.drain(replaced.start + count..replaced.end + count);
     }
 
     pub fn node_mut(&mut self, index: usize) -> &mut Node {

@@ -16,6 +16,8 @@ pub struct Wire<'a> {
     pub(crate) derived: &'a mut Vec<(usize, Format)>,
     /// How many handles this message has numbered.
     pub(crate) created: u64,
+    /// Whether an integer of varying width has grown, and so moved the padding after it.
+    pub(crate) has_moved: bool,
 }
 
 /// The place of an integer whose value is not known yet.
@@ -98,13 +100,15 @@ impl Wire<'_> {
 
     /// The same for a string of `width` bytes.
     pub fn token(&mut self, width: usize, item: Option<Item>, purpose: Purpose) -> Result<(), Mismatch> {
-        let given = item.filter(|item| item.value != Value::None).map(Item::string).transpose()?;
+        // A handle is chosen as a number, whatever it is written as.
+        let number = item.filter(|_| purpose != Purpose::Plain).and_then(|item| item.integer().ok());
+        let given = item.filter(|item| item.value != Value::None && number.is_none()).map(Item::string).transpose()?;
         if let Some((item, _)) = item.zip(given).filter(|(_, content)| content.len() > width) {
             return Err(item.mismatch("no more bytes than the field holds"));
         }
-        let (usual, origin) = self.choose(item, given.is_some(), purpose)?;
+        let (usual, origin) = self.choose(item, given.is_some() || number.is_some(), purpose)?;
         let at = self.position();
-        self.bytes(given.unwrap_or(&usual.to_le_bytes()[..width.min(8)]));
+        self.bytes(given.unwrap_or(&number.unwrap_or(usual).to_le_bytes()[..width.min(8)]));
         self.zeros(at + width - self.position());
         self.note(at, None, purpose, origin);
         Ok(())
@@ -198,6 +202,7 @@ impl Wire<'_> {
         }
         let encoded = format.encode(value);
         let growth = encoded.len() - 1;
+        self.has_moved |= growth > 0;
         let following = self.send.fields.partition_point(|field| field.at as usize <= at);
         self.send.splice(at..at + 1, &encoded, following, |_| false);
         self.derived.iter_mut().filter(|(place, _)| *place > at).for_each(|(place, _)| *place += growth);

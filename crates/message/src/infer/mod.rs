@@ -22,7 +22,7 @@ pub(crate) fn protocol(conversations: &[Vec<Transfer>], transport: Transport) ->
     let spoken = conversations.iter().filter(|writes| writes.iter().any(|write| write.from_sender));
     let sample: Vec<_> = spoken.take(SAMPLED_CONVERSATIONS).map(|writes| first_writes(writes)).collect();
     let (preamble, framing) = framing::infer(&sample, transport.packets);
-    let mut protocol = Protocol { source: Source::Inferred, transport, preamble, framing, header: Vec::new() };
+    let mut protocol = Protocol { source: Source::Inferred, preamble, framing, ..Protocol::bytes(transport) };
     protocol.header = header::infer(&protocol, &sample);
     protocol
 }

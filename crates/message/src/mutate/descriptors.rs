@@ -19,7 +19,8 @@ impl Mutator {
     pub(super) fn change_descriptors(&mut self, send: &mut Send) -> Option<()> {
         let count = send.descriptors.len();
         let is_expected = count > 0 || self.recorded.carriers.contains(&send.message_type());
-        let is_unknown = send.get(Role::Type).is_some_and(|value| self.recorded.types.binary_search(&value).is_err());
+        let is_unknown = send.form == 0
+            && send.get(Role::Type).is_some_and(|value| self.recorded.types.binary_search(&value).is_err());
         (self.protocol.transport.descriptors && (is_expected || self.dice.one_in(if is_unknown { 3 } else { 12 })))
             .then_some(())?;
         let index = self.dice.below(count);

@@ -6,10 +6,12 @@ mod references;
 mod sizes;
 mod steps;
 mod strings;
+mod typed;
 mod values;
 
 use dice::Dice;
 use references::Outlet;
+use typed::Typed;
 
 use crate::edit::Owner;
 use crate::field::Role;
@@ -34,6 +36,11 @@ pub struct Mutator {
     scratch: Vec<u8>,
     /// How many more bytes the sequence being made may take.
     room: usize,
+    /// If the protocol has a codec. It is taken out while it is at work.
+    typed: Option<Box<Typed>>,
+    /// How many steps of the sequence being made are that codec's handshake.
+    greeting: usize,
+    may_copy_connection: bool,
 }
 
 /// What the seeds say is usual.
@@ -116,6 +123,9 @@ impl Mutator {
             recorded: Recorded::new(seeds),
             scratch: Vec::new(),
             room: 0,
+            typed: Typed::new(protocol, seeds),
+            greeting: 0,
+            may_copy_connection: true,
         }
     }
 
@@ -125,8 +135,13 @@ impl Mutator {
         let size = parent.size();
         self.room = MOST_BYTES.saturating_sub(size);
         self.mend_frames(out);
-
         let is_bloated = size > 8 * self.recorded.mean_steps * self.recorded.mean_message + 1024;
+        if let Some(mut typed) = self.typed.take() {
+            self.mutate_typed(&mut typed, parent, donor, out, is_bloated);
+            self.typed = Some(typed);
+            return;
+        }
+
         let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 6]);
         let mut focus = None;
         if self.dice.chance(2, 5) || size == 0 {
@@ -160,6 +175,9 @@ impl Mutator {
 
     /// The first step worth changing: the preamble is mostly left alone, as nothing after a broken one is read.
     fn first_step(&mut self, out: &Sequence) -> usize {
+        if self.greeting > 0 && !self.dice.one_in(16) {
+            return self.greeting.min(out.steps.len().saturating_sub(1));
+        }
         if self.protocol.preamble == Preamble::NONE || self.dice.one_in(16) {
             return 0;
         }

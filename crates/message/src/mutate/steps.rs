@@ -10,7 +10,7 @@ const PARENT: usize = 0;
 const DONOR: usize = 1;
 const RECORDED: usize = 2;
 
-const MOST_CONNECTS: usize = 64;
+pub(super) const MOST_CONNECTS: usize = 64;
 const MILLISECOND: u64 = 1_000_000;
 /// In milliseconds: just past the timeouts that programs like, up to a day.
 const PAUSES: [u64; 12] = [1, 11, 101, 501, 1001, 5001, 10_001, 31_000, 61_000, 301_000, 3_601_000, 86_401_000];
@@ -38,7 +38,7 @@ fn size(steps: &[Step]) -> usize {
     steps.iter().filter_map(Step::send).map(Send::size).sum()
 }
 
-fn connects(steps: &[Step]) -> usize {
+pub(super) fn connects(steps: &[Step]) -> usize {
     steps.iter().filter(|step| matches!(step, Step::Connect)).count()
 }
 
@@ -197,7 +197,7 @@ impl Mutator {
         let index = self.pick_message(out).filter(|_| out.steps.len() + 2 < MOST_STEPS)?;
         let send = out.steps[index].send_mut()?;
         let (connection, transport) = (send.connection, self.protocol.transport);
-        match self.dice.below(if transport.listening { 12 } else { 8 }) {
+        match self.dice.below(if transport.listening && self.may_copy_connection { 12 } else { 8 }) {
             0..=2 => {
                 let nanoseconds = self.dice.pick(&PAUSES) * MILLISECOND;
                 out.steps.insert(index + 1, Step::Advance { nanoseconds });

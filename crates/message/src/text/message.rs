@@ -3,21 +3,33 @@
 use std::sync::Arc;
 
 use super::tokens::{Parsed, Tokens};
+use super::typed::Scribe;
 use crate::check::{MAX_DESCRIPTORS, MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_SEQUENCE_BYTES, at_most};
 use crate::field::{Field, Kind, Length, Role};
 use crate::number::Format;
 use crate::sequence::{Descriptor, Reference, Send};
 
 /// All that follows the word `send`.
-pub(super) fn send(tokens: &mut Tokens) -> Parsed<Send> {
+pub(super) fn send(tokens: &mut Tokens, mut scribe: Option<&mut Scribe>) -> Parsed<Send> {
     let mut draft = Draft { send: Send::new(Vec::new()), spans: Vec::new(), lengths: Vec::new() };
     let no_wait = tokens.take("no-wait");
     draft.send.connection = tokens.number_after("on")?;
     draft.send.wait = !(no_wait || tokens.take("no-wait"));
+    let is_raw = tokens.take("raw");
+    if let Some(scribe) = scribe.as_mut().filter(|_| !is_raw) {
+        if let Some(form) = scribe.form_before(tokens) {
+            return scribe.read(tokens, form, &mut draft.send).map(|()| draft.send);
+        }
+        if tokens.is_word_before(b'{') {
+            return Err(tokens.expected("the name of a message of the protocol, or `raw`"));
+        }
+    }
     loop {
         let place = tokens.place();
         if !draft.item(tokens)? {
-            return draft.finish(tokens);
+            let mut send = draft.finish(tokens)?;
+            scribe.into_iter().for_each(|scribe| scribe.speaker.adopt(&mut send, &mut scribe.tree));
+            return Ok(send);
         }
         draft.check().map_err(|fault| tokens.error_at(place, format!("this makes a message with {fault}")))?;
     }
@@ -174,7 +186,7 @@ impl Draft {
 }
 
 /// Appends hex digits, a string, a run or an integer, and says whether there was one.
-fn plain(tokens: &mut Tokens, out: &mut Vec<u8>) -> Parsed<bool> {
+pub(super) fn plain(tokens: &mut Tokens, out: &mut Vec<u8>) -> Parsed<bool> {
     if tokens.take_bytes(out)? {
         return Ok(true);
     }
@@ -194,7 +206,7 @@ fn plain(tokens: &mut Tokens, out: &mut Vec<u8>) -> Parsed<bool> {
     tokens.require(")").map(|()| true)
 }
 
-fn descriptor(tokens: &mut Tokens) -> Parsed<Descriptor> {
+pub(super) fn descriptor(tokens: &mut Tokens) -> Parsed<Descriptor> {
     let content = Arc::default();
     let kinds = ["memfd", "file", "pipe-reader", "pipe-writer", "socket", "eventfd", "null", "received"];
     let mut descriptor = match tokens.keyword(kinds)? {

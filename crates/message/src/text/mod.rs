@@ -4,9 +4,11 @@ mod message;
 mod parse;
 mod print;
 mod tokens;
+mod typed;
 
 pub(crate) use parse::{has_heading, parse};
 pub(crate) use print::Listing;
+pub(crate) use tokens::{Parsed, Tokens};
 
 use crate::sequence::Closing;
 

@@ -1,8 +1,10 @@
 //! Reading the text form: its settings and steps.
 
 use super::tokens::{Parsed, Tokens};
+use super::typed::Scribe;
 use super::{CLOSINGS, UNITS, message};
 use crate::check::{MAX_SEQUENCE_BYTES, MAX_STEPS, at_most};
+use crate::codec::Registry;
 use crate::field::Role;
 use crate::file::{FileError, MAX_CONVERSATIONS, MAX_FILE_BYTES, SequenceFile, VERSION};
 use crate::framing::{Framing, LengthRule, Part, Preamble};
@@ -10,6 +12,7 @@ use crate::number::Slot;
 use crate::protocol::{Protocol, Source};
 use crate::seed::Seed;
 use crate::sequence::{Sequence, Step};
+use crate::spoken::{Spoken, Start};
 use crate::traffic::Transport;
 
 pub(crate) fn has_heading(text: &[u8]) -> bool {
@@ -17,7 +20,20 @@ pub(crate) fn has_heading(text: &[u8]) -> bool {
     tokens.take("ipcsnap") && tokens.take("sequence")
 }
 
-pub(crate) fn parse(text: &[u8]) -> Parsed<SequenceFile> {
+/// Cuts off what follows the line `description`, and gives the number of that line too.
+fn split_description(text: &[u8]) -> (&[u8], &[u8], usize) {
+    let mut start = 0;
+    for (line, number) in text.split_inclusive(|byte| *byte == b'\n').zip(1..) {
+        if line.trim_ascii_end().eq_ignore_ascii_case(b"description") {
+            return (&text[..start], &text[start + line.len()..], number);
+        }
+        start += line.len();
+    }
+    (text, &[], 0)
+}
+
+pub(crate) fn parse(text: &[u8], registry: Registry) -> Parsed<SequenceFile> {
+    let (text, description, description_line) = split_description(text);
     let tokens = &mut Tokens::new(text);
     if tokens.is_at_end() {
         return Err(FileError::Empty);
@@ -40,12 +56,22 @@ pub(crate) fn parse(text: &[u8]) -> Parsed<SequenceFile> {
         replies: Vec::new(),
         others: Vec::new(),
     };
-    while setting(tokens, &mut file)? {}
+    let mut start = Start::default();
+    while setting(tokens, &mut file)? || start_setting(tokens, &mut start)? {}
+    if description_line > 0 && file.protocol.spoken.is_none() {
+        file.protocol.spoken = Some(named("description"));
+    }
+    if let Some(spoken) = &mut file.protocol.spoken {
+        (spoken.source, spoken.start) = (String::from_utf8_lossy(description).into(), start);
+        spoken.bind(registry, description_line)?;
+        file.protocol = Protocol { spoken: file.protocol.spoken.take(), ..Protocol::bytes(file.protocol.transport) };
+    }
+    let scribe = &mut file.protocol.speaker().map(Scribe::new);
     // `repeat` makes much of little, so the text's own size is no limit.
     let mut room = MAX_FILE_BYTES;
-    file.sequence = sequence(tokens, &mut room)?;
+    file.sequence = sequence(tokens, &mut room, scribe)?;
     while file.others.len() <= MAX_CONVERSATIONS && tokens.take("conversation") {
-        file.others.push(Seed { sequence: sequence(tokens, &mut room)?, replies: Vec::new() });
+        file.others.push(Seed { sequence: sequence(tokens, &mut room, scribe)?, replies: Vec::new() });
     }
     if tokens.is_at_end() || file.others.len() > MAX_CONVERSATIONS {
         return Ok(file);
@@ -73,7 +99,15 @@ fn setting(tokens: &mut Tokens, file: &mut SequenceFile) -> Parsed<bool> {
     } else if tokens.take("handshake") {
         file.handshake = tokens.number()?;
     } else if tokens.take("protocol") {
-        protocol.source = tokens.one_of(&Source::NAMES)?;
+        let mut name = Vec::new();
+        if let Some(source) = tokens.take_any(&Source::NAMES) {
+            protocol.source = source;
+        } else if tokens.word().is_empty() {
+            tokens.string(&mut name)?;
+            protocol.spoken = Some(named(&String::from_utf8_lossy(&name)));
+        } else {
+            protocol.spoken = Some(named(&tokens.name()?));
+        }
     } else if tokens.take("transport") {
         let packets = tokens.keyword(["stream", "packets"])? == "packets";
         let (descriptors, listening) = (tokens.take("descriptors"), tokens.take("listening"));
@@ -87,6 +121,27 @@ fn setting(tokens: &mut Tokens, file: &mut SequenceFile) -> Parsed<bool> {
         let role = tokens.one_of(&Role::NAMES)?;
         protocol.header.retain(|(other, _)| *other != role);
         protocol.header.push((role, slot(tokens)?));
+    } else {
+        return Ok(false);
+    }
+    Ok(true)
+}
+
+fn named(name: &str) -> Spoken {
+    Spoken { name: name.into(), source: "".into(), start: Start::default(), codec: None }
+}
+
+/// Whether there was one.
+fn start_setting(tokens: &mut Tokens, start: &mut Start) -> Parsed<bool> {
+    if tokens.take("greeted") {
+        start.greeted = tokens.number()?;
+    } else if tokens.take("last-counter") {
+        start.counter = Some(tokens.number()?);
+    } else if start.held.len() < MAX_STEPS && tokens.take("held") {
+        let mut name = Vec::new();
+        tokens.string(&mut name)?;
+        let (value, from) = (tokens.number()?, if tokens.take("at") { Some(tokens.number()?) } else { None });
+        start.held.push((String::from_utf8_lossy(&name).into(), value, from));
     } else {
         return Ok(false);
     }
@@ -114,12 +169,13 @@ fn framing(tokens: &mut Tokens) -> Parsed<Framing> {
     })
 }
 
-fn sequence(tokens: &mut Tokens, room: &mut usize) -> Parsed<Sequence> {
+fn sequence(tokens: &mut Tokens, room: &mut usize, scribe: &mut Option<Scribe>) -> Parsed<Sequence> {
+    scribe.iter_mut().for_each(|scribe| scribe.speaker.rewind());
     let (mut steps, mut messages, mut size) = (Vec::new(), 0, 0);
     loop {
         let place = tokens.place();
         let step = if tokens.take("send") {
-            Step::Send(message::send(tokens)?)
+            Step::Send(message::send(tokens, scribe.as_mut())?)
         } else if tokens.take("connect") {
             Step::Connect
         } else if tokens.take("advance") {
@@ -140,6 +196,7 @@ fn sequence(tokens: &mut Tokens, room: &mut usize) -> Parsed<Sequence> {
             messages += 1;
         }
         checked.map_err(|fault| tokens.error_at(place, format!("this step makes {fault}")))?;
+        scribe.iter_mut().for_each(|scribe| scribe.speaker.pass(&step));
         steps.push(step);
     }
 }

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter, Write};
 
+use super::typed::{self, Scribe};
 use super::{CLOSINGS, UNITS};
 use crate::field::{Field, Kind, Length, is_printable};
 use crate::file::{SequenceFile, VERSION};
 use crate::framing::{Framing, Preamble};
 use crate::protocol::Protocol;
 use crate::sequence::{Descriptor, Reference, Send, Sequence, Step};
+use crate::spoken::Start;
 
 const LINE_WIDTH: usize = 100;
 /// Shorter runs of printable bytes, and of one byte, are mostly parts of integers.
@@ -16,6 +18,7 @@ const SHORTEST_STRING: usize = 3;
 const SHORTEST_RUN: usize = 24;
 const LONGEST_STRING: usize = 72;
 const SHOWN_REPLY_BYTES: usize = 1024;
+const SHOWN_REPLIES: usize = 256;
 
 pub(crate) struct Listing<'a>(pub &'a SequenceFile);
 
@@ -26,10 +29,27 @@ impl Display for Listing<'_> {
         writeln!(out, "channel {}", quoted(file.channel.as_bytes()))?;
         writeln!(out, "after {}\nlaunch-seed {}\nhandshake {}", file.after, file.launch_seed, file.handshake)?;
         protocol(out, &file.protocol)?;
-        sequence(out, &file.sequence, &file.replies)?;
+        let scribe = &mut file.protocol.speaker().map(Scribe::new);
+        sequence(out, &file.sequence, &file.replies, scribe)?;
         for other in &file.others {
             writeln!(out, "\nconversation")?;
-            sequence(out, &other.sequence, &other.replies)?;
+            sequence(out, &other.sequence, &other.replies, scribe)?;
+        }
+        if let Some(spoken) = file.protocol.spoken.as_ref().filter(|spoken| !spoken.source.is_empty()) {
+            writeln!(out, "\ndescription")?;
+            let shown = |own: char| {
+                if own.is_ascii_graphic() {
+                    own
+                } else if own.is_whitespace() {
+                    ' '
+                } else {
+                    '?'
+                }
+            };
+            spoken
+                .source
+                .lines()
+                .try_for_each(|line| writeln!(out, "{}", String::from_iter(line.chars().map(shown))))?;
         }
         Ok(())
     }
@@ -38,9 +58,15 @@ impl Display for Listing<'_> {
 fn protocol(out: &mut Formatter, protocol: &Protocol) -> fmt::Result {
     let flag = |is_set, word| if is_set { word } else { "" };
     let transport = protocol.transport;
-    writeln!(out, "protocol {}", protocol.name())?;
+    match &protocol.spoken {
+        Some(spoken) => writeln!(out, "protocol {}", quoted(spoken.name.as_bytes()))?,
+        None => writeln!(out, "protocol {}", protocol.name())?,
+    }
     write!(out, "transport {}", if transport.packets { "packets" } else { "stream" })?;
     writeln!(out, "{}{}", flag(transport.descriptors, " descriptors"), flag(transport.listening, " listening"))?;
+    if let Some(spoken) = &protocol.spoken {
+        return start(out, &spoken.start);
+    }
     match protocol.preamble {
         Preamble::NONE => {}
         Preamble::Writes(count) => writeln!(out, "preamble writes {count}")?,
@@ -59,15 +85,29 @@ fn protocol(out: &mut Formatter, protocol: &Protocol) -> fmt::Result {
     protocol.header.iter().try_for_each(|(role, slot)| writeln!(out, "header {} {slot}", role.name()))
 }
 
-fn sequence(out: &mut Formatter, sequence: &Sequence, replies: &[Vec<u8>]) -> fmt::Result {
+fn start(out: &mut Formatter, start: &Start) -> fmt::Result {
+    if start.greeted > 0 {
+        writeln!(out, "greeted {}", start.greeted)?;
+    }
+    start.counter.iter().try_for_each(|counter| writeln!(out, "last-counter {counter}"))?;
+    for (name, value, from) in &start.held {
+        let from = from.map(|from| format!(" at {from}")).unwrap_or_default();
+        writeln!(out, "held {} {value}{from}", quoted(name.as_bytes()))?;
+    }
+    Ok(())
+}
+
+fn sequence(out: &mut Formatter, sequence: &Sequence, replies: &[Vec<u8>], scribe: &mut Option<Scribe>) -> fmt::Result {
+    scribe.iter_mut().for_each(|scribe| scribe.speaker.rewind());
     let on = |connection: u8| if connection == 0 { String::new() } else { format!(" on {connection}") };
     let (mut messages, mut connections) = (0, 0);
-    reply(out, replies, 0)?;
+    reply(out, replies, 0, scribe.as_mut().map(|scribe| (scribe, None)))?;
     for step in &sequence.steps {
         writeln!(out)?;
         match step {
             Step::Connect => {
                 connections += 1;
+                scribe.iter_mut().for_each(|scribe| scribe.speaker.pass(step));
                 writeln!(out, "connect  # connection {connections}")?;
             }
             Step::Shutdown { connection, closing } => {
@@ -81,21 +121,55 @@ fn sequence(out: &mut Formatter, sequence: &Sequence, replies: &[Vec<u8>]) -> fm
                 messages += 1;
                 let wait = if send.wait { "" } else { " no-wait" };
                 writeln!(out, "send{}{wait}  # message {messages}, {} bytes", on(send.connection), send.bytes.len())?;
-                wrapped(out, "  ", &message(send))?;
-                send.descriptors.iter().try_for_each(|one| wrapped(out, "  ", &descriptor(one)))?;
-                reply(out, replies, messages)?;
+                if let Some(words) = scribe.as_mut().and_then(|scribe| scribe.message(send)) {
+                    wrapped(out, "  ", &words)?;
+                } else {
+                    let raw = scribe.iter().map(|_| "raw".into());
+                    wrapped(out, "  ", &Vec::from_iter(raw.chain(message(send))))?;
+                    send.descriptors.iter().try_for_each(|one| wrapped(out, "  ", &descriptor(one)))?;
+                }
+                let answered = scribe.as_mut().map(|scribe| {
+                    let form = scribe.speaker.read(send, &mut scribe.tree).ok().or(scribe.speaker.form_of(send));
+                    scribe.speaker.pass_message(send);
+                    (scribe, form)
+                });
+                reply(out, replies, messages, answered)?;
             }
         }
     }
     Ok(())
 }
 
-fn reply(out: &mut Formatter, replies: &[Vec<u8>], number: usize) -> fmt::Result {
+/// With a codec, `answered` has the form of the message before it.
+fn reply(
+    out: &mut Formatter,
+    replies: &[Vec<u8>],
+    number: usize,
+    answered: Option<(&mut Scribe, Option<usize>)>,
+) -> fmt::Result {
     let Some(reply) = replies.get(number).filter(|reply| !reply.is_empty()) else { return Ok(()) };
-    let mut words = vec![format!("reply {number}:")];
-    plain(&mut words, &reply[..reply.len().min(SHOWN_REPLY_BYTES)], false);
-    words.extend((reply.len() > SHOWN_REPLY_BYTES).then(|| format!("... ({} bytes in all)", reply.len())));
-    wrapped(out, "  # ", &words)
+    let mut lines = Vec::new();
+    let undecoded = |bytes: &[u8]| {
+        let mut words = vec![format!("reply {number}:")];
+        plain(&mut words, &bytes[..bytes.len().min(SHOWN_REPLY_BYTES)], false);
+        words.extend((bytes.len() > SHOWN_REPLY_BYTES).then(|| format!("... ({} bytes in all)", bytes.len())));
+        words
+    };
+    if let Some((scribe, form)) = answered {
+        scribe.speaker.pass_reply(reply, form, &mut scribe.tree, |speaker, range, decoded| {
+            match (lines.len(), decoded) {
+                (SHOWN_REPLIES, _) => lines.push(vec![format!("... ({} bytes in all)", reply.len())]),
+                (SHOWN_REPLIES.., _) => {}
+                (_, Ok(tree)) => {
+                    typed::value(speaker, tree.item(0), format!("reply {number}: "), lines.push_mut(Vec::new()), 0)
+                }
+                (_, Err(_)) => lines.push(undecoded(&reply[range])),
+            }
+        });
+    } else {
+        lines.push(undecoded(reply));
+    }
+    lines.iter().try_for_each(|words| wrapped(out, "  # ", words))
 }
 
 fn wrapped(out: &mut Formatter, indent: &str, words: &[String]) -> fmt::Result {
@@ -110,7 +184,7 @@ fn wrapped(out: &mut Formatter, indent: &str, words: &[String]) -> fmt::Result {
     if line.is_empty() { Ok(()) } else { writeln!(out, "{indent}{line}") }
 }
 
-fn quoted(bytes: &[u8]) -> String {
+pub(super) fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for byte in bytes {
         match byte {
@@ -123,7 +197,7 @@ fn quoted(bytes: &[u8]) -> String {
 }
 
 /// Bytes as strings, runs and hex. `is_counted` says that they are all of a span, and so a string however short.
-fn plain(words: &mut Vec<String>, bytes: &[u8], is_counted: bool) {
+pub(super) fn plain(words: &mut Vec<String>, bytes: &[u8], is_counted: bool) {
     let is_text = |byte: &&u8| is_printable(**byte) || b"\r\n".contains(byte);
     let run = |rest: &[u8]| rest.iter().take_while(|byte| **byte == rest[0]).count();
     let (mut rest, mut is_in_string) = (bytes, false);
@@ -235,7 +309,7 @@ fn field(send: &Send, index: usize) -> String {
     }
 }
 
-fn descriptor(descriptor: &Descriptor) -> Vec<String> {
+pub(super) fn descriptor(descriptor: &Descriptor) -> Vec<String> {
     let kind = match descriptor {
         Descriptor::Memfd { size, seals, .. } => format!("memfd size {size} seals {seals:#x}"),
         Descriptor::File { size, writable, .. } => {

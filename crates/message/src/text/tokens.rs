@@ -1,4 +1,4 @@
-//! The words of the text form. Line ends are white space like any other, and letter case matters only in strings.
+//! The words of the text form and of descriptions. Line ends are white space like any other.
 
 use crate::file::FileError;
 use crate::number::Format;
@@ -7,23 +7,35 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Web pages and mail put it in place of a space.
 const NO_BREAK_SPACE: &[u8] = b"\xc2\xa0";
 
-pub(super) type Parsed<T> = Result<T, FileError>;
+pub(crate) type Parsed<T> = Result<T, FileError>;
 
 /// A cursor that always rests on the start of a token, or at the end.
-pub(super) struct Tokens<'a> {
+#[derive(Clone)]
+pub(crate) struct Tokens<'a> {
     text: &'a [u8],
     at: usize,
-}
-
-fn is_in_word(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_".contains(byte)
+    /// As in a description: letter case matters, and `-` is no part of a word.
+    is_exact: bool,
 }
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        let mut tokens = Self { text: text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), at: 0 };
+        let mut tokens = Self { text: text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), at: 0, is_exact: false };
         tokens.skip(0);
         tokens
+    }
+
+    pub fn exact(text: &'a [u8]) -> Self {
+        Self { is_exact: true, ..Self::new(text) }
+    }
+
+    fn is_in_word(&self, byte: u8) -> bool {
+        byte.is_ascii_alphanumeric() || byte == b'_' || (byte == b'-' && !self.is_exact)
+    }
+
+    /// The text that was passed since `place`.
+    pub fn since(&self, place: usize) -> &'a [u8] {
+        &self.text[place..self.at]
     }
 
     pub fn place(&self) -> usize {
@@ -70,7 +82,7 @@ impl<'a> Tokens<'a> {
 
     /// The next token if it is a word, or else nothing. It is not passed.
     pub fn word(&self) -> &'a str {
-        let size = self.rest().iter().take_while(|byte| is_in_word(byte)).count();
+        let size = self.rest().iter().take_while(|byte| self.is_in_word(**byte)).count();
         str::from_utf8(&self.rest()[..size]).unwrap_or_default()
     }
 
@@ -81,13 +93,18 @@ impl<'a> Tokens<'a> {
         !self.word().is_empty() && ahead.rest().first() == Some(&punctuation)
     }
 
+    /// Whether a keyword or punctuation is next.
+    pub fn is_before(&self, token: &str) -> bool {
+        match (token.bytes().all(|byte| self.is_in_word(byte)), self.is_exact) {
+            (true, true) => self.word() == token,
+            (true, false) => self.word().eq_ignore_ascii_case(token),
+            (false, _) => self.rest().starts_with(token.as_bytes()),
+        }
+    }
+
     /// Passes a keyword or punctuation if it is next.
     pub fn take(&mut self, token: &str) -> bool {
-        let is_next = if token.bytes().all(|byte| is_in_word(&byte)) {
-            self.word().eq_ignore_ascii_case(token)
-        } else {
-            self.rest().starts_with(token.as_bytes())
-        };
+        let is_next = self.is_before(token);
         if is_next {
             self.skip(token.len());
         }
@@ -138,6 +155,15 @@ impl<'a> Tokens<'a> {
         let value = value.ok_or_else(|| self.expected(&format!("a number from 0 to {max}")))?;
         self.skip(word.len());
         Ok(value)
+    }
+
+    /// A negative one is sign-extended.
+    pub fn signed(&mut self) -> Parsed<u64> {
+        if !self.rest().starts_with(b"-") {
+            return self.number();
+        }
+        self.skip(1);
+        self.number_up_to(1 << 63).map(u64::wrapping_neg)
     }
 
     /// Any value of an unsigned type.

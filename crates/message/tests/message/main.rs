@@ -1,7 +1,11 @@
 //! The crate as the engine uses it, on conversations in the layouts of real brokers.
 
+mod decoded_text;
+mod described;
 mod files;
+mod generation;
 mod inference;
+mod language;
 mod layouts;
 mod mutation;
 mod references;
