@@ -75,7 +75,8 @@ impl World {
             });
         }
         if !self.player.has_started() {
-            self.spill_vectors();
+ self.spill_vectors();
+ self.space.add_headroom(self.host);
         }
         self.change_sides();
         true

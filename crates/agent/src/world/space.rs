@@ -11,6 +11,11 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
 pub const ANONYMOUS: u32 = MAP_PRIVATE | MAP_ANONYMOUS;
+const ACCESS: u32 = PROT_READ | PROT_WRITE;
+/// How far a heap can grow in a run with no real call. An overrun of its end faults this much later than natively.
+const HEADROOM: u64 = 1 << 18;
+/// The size and alignment of the reservation in which glibc grows a thread's heap.
+const ARENA: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -36,11 +41,13 @@ pub struct Mapping {
     is_vacant: bool,
     /// It counts against the memory limit while it is writable.
     is_charged: bool,
+    /// It is really writable, and tracked, though the target has yet to ask for that.
+    is_headroom: bool,
 }
 
 impl Mapping {
     pub fn new(end: u64, protection: u32, kind: Kind, is_charged: bool) -> Self {
-        Self { end, protection, kind, is_new: true, is_spoilt: false, is_vacant: false, is_charged }
+        Self { end, protection, kind, is_new: true, is_spoilt: false, is_vacant: false, is_charged, is_headroom: false }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -49,6 +56,10 @@ impl Mapping {
 
     fn is_writable(&self) -> bool {
         self.protection & PROT_WRITE != 0
+    }
+
+    fn real_protection(&self) -> u32 {
+        if self.is_headroom { ACCESS } else { self.protection }
     }
 
     fn charge(&self, start: u64) -> i64 {
@@ -118,14 +129,14 @@ impl AddressSpace {
         if !piece.is_new && !core::mem::replace(&mut piece.is_spoilt, true) {
             host.undo_later(Change::Reload {
                 range: start..piece.end,
-                protection: piece.protection,
-                shared: piece.is_shared(),
+                protection: piece.real_protection(), shared: piece.is_shared(),
             });
         }
     }
 
     fn set_protection(&mut self, host: &dyn Host, start: u64, mut piece: Mapping, protection: u32) -> Result<()> {
         let range = start..piece.end;
+        (piece.protection, piece.is_headroom) = (piece.real_protection(), false);
         if protection != piece.protection {
             // The tracker watches only what was writable when the layer began.
             let escapes_tracker = protection & PROT_WRITE != 0 && !piece.is_writable();
@@ -166,7 +177,7 @@ impl AddressSpace {
 
     /// `MADV_DONTNEED`.
     pub fn discard(&mut self, host: &dyn Host, range: Range<u64>) -> Result<()> {
-        for (start, mut piece) in self.whole(&range)?.into_iter().filter(|(_, piece)| !piece.is_shared()) {
+        for (start, mut piece) in self.whole(&range)?.into_iter().filter(|(_, piece)| !piece.is_shared() && !piece.is_headroom) {
             Self::spoil(host, start, &mut piece);
             host.apply(Change::Advise(start..piece.end, MADV_DONTNEED))?;
             self.insert(start, piece);
@@ -202,7 +213,7 @@ impl AddressSpace {
                 host.park(range)?;
             } else {
                 if !piece.is_new {
-                    let (length, protection) = (piece.end - start, piece.protection);
+                    let (length, protection) = (piece.end - start, piece.real_protection());
                     let flags = ANONYMOUS | MAP_FIXED | if piece.is_charged { 0 } else { MAP_NORESERVE };
                     host.undo_later(Change::Map { at: start, length, protection, flags, fd: -1, offset: 0 });
                 }
@@ -243,6 +254,27 @@ impl AddressSpace {
             .any(|(_, one)| !one.is_vacant && matches!(one.kind, Kind::Shared { may_write: true, .. }))
     }
 
+    /// Opens the memory that the C library's heaps will grow into. Left to itself each run would map
+    /// it, fault it in and have it unmapped, which costs several times what a small run does.
+    pub fn add_headroom(&mut self, host: &dyn Host) {
+        let is_arena = |(&start, mapping): &(&u64, &Mapping)| {
+            let follows_memory = self.mappings.range(..start).next_back().is_some_and(|(_, used)| used.end == start && used.is_writable());
+            let is_reserve = mapping.kind == Kind::Anonymous && mapping.protection == PROT_NONE;
+            is_reserve && follows_memory && mapping.end.is_multiple_of(ARENA) && mapping.end - start < ARENA
+        };
+        let reserves: Vec<_> = self.mappings.iter().filter(is_arena).map(|(&start, one)| start..one.end.min(start + HEADROOM)).collect();
+        for range in reserves {
+            let (start, piece) = self.pieces(&range)[0];
+            let is_headroom = host.apply(Change::Protect(range, ACCESS)).is_ok();
+            self.insert(start, Mapping { is_headroom, ..piece });
+        }
+        let (at, flags) = (self.heap.end.next_multiple_of(PAGE), ANONYMOUS | MAP_FIXED_NOREPLACE);
+        if host.apply(Change::Map { at, length: HEADROOM, protection: ACCESS, flags, fd: -1, offset: 0 }).is_ok() {
+            let mapping = Mapping::new(at + HEADROOM, PROT_NONE, Kind::Anonymous, true);
+            self.insert(at, Mapping { is_vacant: true, is_headroom: true, ..mapping });
+        }
+    }
+
     /// Describes the mappings for a new layer, in which all of them are old.
     pub fn begin_layer(&mut self) -> LayerPlan {
         let mut plan = LayerPlan::default();
@@ -251,8 +283,8 @@ impl AddressSpace {
             _ => ranges.push(start..end),
         };
         for (&start, mapping) in &mut self.mappings {
-            if mapping.is_writable() {
-                extend(&mut plan.writable, start, mapping.end);
+            if mapping.real_protection() & PROT_WRITE != 0 {
+ extend(&mut plan.writable, start, mapping.end);
             }
             match (mapping.is_new || mapping.is_spoilt, mapping.is_shared()) {
                 (true, false) => extend(&mut plan.fresh, start, mapping.end),
