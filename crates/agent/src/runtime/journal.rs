@@ -40,7 +40,7 @@ pub fn apply(change: &Change) -> Result<u64> {
                 |fd: i32| change_mapping(sys::MMAP, [at, length, protection.into(), flags.into(), fd as u64, offset]);
             if fd < 0 { map(fd) } else { with_descriptor(fd, map) }
         }
-        Change::Unmap(ref range) => on_range(sys::MUNMAP, range, 0),
+        Change::Unmap(ref range) | Change::Evict(ref range) => on_range(sys::MUNMAP, range, 0),
         Change::Protect(ref range, how) => on_range(sys::MPROTECT, range, how),
         Change::Advise(ref range, how) => on_range(sys::MADVISE, range, how),
         Change::Remap { from, length, new_length, flags, to } => {

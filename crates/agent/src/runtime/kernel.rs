@@ -81,7 +81,7 @@ impl Host for Kernel {
     }
 
     fn apply(&self, change: Change) -> Result<u64> {
-        journal::apply(&change)
+        self.with(|state| state.reset.apply(change))
     }
 
     fn undo_later(&self, change: Change) {

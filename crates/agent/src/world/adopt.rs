@@ -110,8 +110,8 @@ impl World {
             self.take_message(Take { length: delivered, slack: 0, keeps_bytes: false, keeps_descriptors: false });
         }
         self.spill_vectors();
- self.space.add_headroom(self.host);
- self.record = Default::default();
+        self.space.add_headroom(self.host);
+        self.record = Default::default();
         self.record.replies.reserve(1024);
         self.record.reply_starts.reserve(32);
         self.player.message.reserve(512);

@@ -32,7 +32,10 @@ pub enum Change {
         fd: i32,
         offset: u64,
     },
+    /// Of memory that was mapped in this run.
     Unmap(Range<u64>),
+    /// The same, of any.
+    Evict(Range<u64>),
     Protect(Range<u64>, u32),
     Advise(Range<u64>, u32),
     Remap {

@@ -75,8 +75,8 @@ impl World {
             });
         }
         if !self.player.has_started() {
- self.spill_vectors();
- self.space.add_headroom(self.host);
+            self.spill_vectors();
+            self.space.add_headroom(self.host);
         }
         self.change_sides();
         true

@@ -118,7 +118,8 @@ impl World {
             return Next::Receiver;
         }
         // Once the last message is answered, nothing that the sender writes would be passed on.
-        let is_answered = self.record.reply_starts.last().is_some_and(|&start| (start as usize) < self.record.replies.len());
+        let is_answered =
+            self.record.reply_starts.last().is_some_and(|&start| (start as usize) < self.record.replies.len());
         if self.sender_can_run() && !(program.0.is_empty() && is_answered) {
             self.change_sides();
             return Next::Sender;

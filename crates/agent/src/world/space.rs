@@ -129,7 +129,8 @@ impl AddressSpace {
         if !piece.is_new && !core::mem::replace(&mut piece.is_spoilt, true) {
             host.undo_later(Change::Reload {
                 range: start..piece.end,
-                protection: piece.real_protection(), shared: piece.is_shared(),
+                protection: piece.real_protection(),
+                shared: piece.is_shared(),
             });
         }
     }
@@ -177,7 +178,9 @@ impl AddressSpace {
 
     /// `MADV_DONTNEED`.
     pub fn discard(&mut self, host: &dyn Host, range: Range<u64>) -> Result<()> {
-        for (start, mut piece) in self.whole(&range)?.into_iter().filter(|(_, piece)| !piece.is_shared() && !piece.is_headroom) {
+        for (start, mut piece) in
+            self.whole(&range)?.into_iter().filter(|(_, piece)| !piece.is_shared() && !piece.is_headroom)
+        {
             Self::spoil(host, start, &mut piece);
             host.apply(Change::Advise(start..piece.end, MADV_DONTNEED))?;
             self.insert(start, piece);
@@ -217,7 +220,7 @@ impl AddressSpace {
                     let flags = ANONYMOUS | MAP_FIXED | if piece.is_charged { 0 } else { MAP_NORESERVE };
                     host.undo_later(Change::Map { at: start, length, protection, flags, fd: -1, offset: 0 });
                 }
-                host.apply(Change::Unmap(range))?;
+                host.apply(Change::Evict(range))?;
             }
             self.forget(start);
         }
@@ -257,12 +260,17 @@ impl AddressSpace {
     /// Opens the memory that the C library's heaps will grow into. Left to itself each run would map
     /// it, fault it in and have it unmapped, which costs several times what a small run does.
     pub fn add_headroom(&mut self, host: &dyn Host) {
-        let is_arena = |(&start, mapping): &(&u64, &Mapping)| {
-            let follows_memory = self.mappings.range(..start).next_back().is_some_and(|(_, used)| used.end == start && used.is_writable());
+        let is_arena = |&(&start, mapping): &(&u64, &Mapping)| {
+            let follows_memory = self
+                .mappings
+                .range(..start)
+                .next_back()
+                .is_some_and(|(_, used)| used.end == start && used.is_writable());
             let is_reserve = mapping.kind == Kind::Anonymous && mapping.protection == PROT_NONE;
             is_reserve && follows_memory && mapping.end.is_multiple_of(ARENA) && mapping.end - start < ARENA
         };
-        let reserves: Vec<_> = self.mappings.iter().filter(is_arena).map(|(&start, one)| start..one.end.min(start + HEADROOM)).collect();
+        let reserves: Vec<_> =
+            self.mappings.iter().filter(is_arena).map(|(&start, one)| start..one.end.min(start + HEADROOM)).collect();
         for range in reserves {
             let (start, piece) = self.pieces(&range)[0];
             let is_headroom = host.apply(Change::Protect(range, ACCESS)).is_ok();
@@ -284,7 +292,7 @@ impl AddressSpace {
         };
         for (&start, mapping) in &mut self.mappings {
             if mapping.real_protection() & PROT_WRITE != 0 {
- extend(&mut plan.writable, start, mapping.end);
+                extend(&mut plan.writable, start, mapping.end);
             }
             match (mapping.is_new || mapping.is_spoilt, mapping.is_shared()) {
                 (true, false) => extend(&mut plan.fresh, start, mapping.end),

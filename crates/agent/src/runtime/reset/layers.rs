@@ -55,7 +55,7 @@ impl Reset {
         self.layers.last_mut().expect("a snapshot")
     }
 
-    fn set_slot(&mut self, address: u64, slot: Slot) {
+    pub(super) fn set_slot(&mut self, address: u64, slot: Slot) {
         let previous = core::mem::replace(&mut self.table.page(address).slot, slot);
         // The bottom layer is never popped.
         if let [_, .., top] = &mut self.layers[..] {
@@ -63,7 +63,7 @@ impl Reset {
         }
     }
 
-    pub(super) fn save(&mut self, address: u64) -> Result<()> {
+    fn save(&mut self, address: u64) -> Result<()> {
         let slot = self.store.save(address)?;
         self.set_slot(address, slot);
         Ok(())

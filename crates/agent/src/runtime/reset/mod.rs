@@ -3,6 +3,7 @@
 //! Every writable page is either in the hot set or protected by the tracker, and a write to a
 //! protected one moves the fault count, so most resets need no scan.
 
+mod excuses;
 mod hot;
 mod layers;
 mod pagemap;
@@ -31,7 +32,7 @@ pub struct Reset {
     store: Store,
     hot: HotSet,
     layers: Vec<Layer>,
-    /// The fault count when every written page was last known.
+    /// The fault count when every written page was last known, and the faults excused since.
     faults: u64,
     found: Vec<u64>,
     spans: Vec<Range<u64>>,
@@ -118,7 +119,9 @@ impl Reset {
         }
         // SAFETY: its bytes are being thrown away, and they are the target's.
         unsafe { sys::on_range(sys::MADVISE, &(address..address + PAGE), MADV_DONTNEED) }?;
-        self.save(address).and(Ok(self.table.page(address).slot))
+        let slot = self.store.save(address)?.as_droppable();
+        self.set_slot(address, slot);
+        Ok(slot)
     }
 
     #[inline]
@@ -173,6 +176,7 @@ impl Reset {
                 }
                 Undo::Change(Change::Watch(range)) if self.top().can_write(range.start) => self.tracker.watch(range)?,
                 Undo::Change(Change::Watch(_)) => {}
+                Undo::Change(change) => drop(self.apply(change.clone())?),
                 _ => journal.undo(&undo)?,
             }
         }
@@ -185,11 +189,13 @@ impl Reset {
         if !shared {
             journal::apply(&Change::Advise(range.clone(), MADV_DONTNEED))?;
         }
-        let unlocks = protection & ACCESS != ACCESS && self.table.saved(range.clone()).next().is_some();
+        // Even to look at the others would fault them back in, in every run that drops them.
+        let needed = || self.table.saved(range.clone()).filter(|(_, page)| shared || !page.slot.is_droppable());
+        let unlocks = protection & ACCESS != ACCESS && needed().next().is_some();
         if unlocks {
             journal::apply(&Change::Protect(range.clone(), ACCESS))?;
         }
-        for (address, page) in self.table.saved(range.clone()) {
+        for (address, page) in needed() {
             // SAFETY: the range is the target's, and writable for now.
             unsafe { self.store.restore(address, page.slot) };
         }

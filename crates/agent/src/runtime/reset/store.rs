@@ -20,8 +20,19 @@ impl Slot {
     pub const PRISTINE: Self = Self(0);
     pub const ZEROS: Self = Self(1);
 
+    const DROPPABLE: u32 = 1 << 31;
+
+    /// Marks a copy of the bytes that dropping the page gives it.
+    pub fn as_droppable(self) -> Self {
+        if self == Self::PRISTINE { self } else { Self(self.0 | Self::DROPPABLE) }
+    }
+
+    pub fn is_droppable(self) -> bool {
+        self.0 & Self::DROPPABLE != 0
+    }
+
     fn address(self) -> u64 {
-        SAVED.start + u64::from(self.0) * PAGE
+        SAVED.start + u64::from(self.0 & !Self::DROPPABLE) * PAGE
     }
 }
 

@@ -1,0 +1,38 @@
+//! Faults that are known not to be on the snapshot's pages.
+//!
+//! A run that uses a mapping of its own moves the fault count, and would pay for a scan of the whole
+//! process. So each fault that such a mapping must have taken is written off. Too few only costs that
+//! scan; too many could hide a write, so these are lower bounds.
+
+use super::super::journal;
+use super::pagemap::Pages;
+use super::{Reset, tracker};
+use crate::linux::*;
+use crate::world::host::Change;
+
+/// A shared mapping up to this size is faulted in at once.
+const LARGEST_POPULATED: u64 = 1 << 17;
+/// Looking through a larger mapping may cost more than the scan.
+const LARGEST_COUNTED: u64 = 1 << 28;
+
+impl Reset {
+    /// Makes a change to the mappings, other than `Reload` and `Watch`.
+    pub fn apply(&mut self, mut change: Change) -> Result<u64> {
+        match &mut change {
+            _ if self.tracker.dirty_pages().is_none() => {}
+            // With no huge pages, each private page has had a fault of its own.
+            Change::Unmap(range) if range.end - range.start <= LARGEST_COUNTED => {
+                self.tracker.pagemap.find(range.clone(), Pages::Private, &mut |_| self.faults += 1)?;
+            }
+            // One fault may bring in many shared pages, so they are all taken now and counted.
+            Change::Map { flags, length: ..=LARGEST_POPULATED, .. } if *flags & MAP_SHARED != 0 => {
+                *flags |= MAP_POPULATE;
+                let (before, mapped) = (tracker::faults(), journal::apply(&change));
+                self.faults += tracker::faults() - before;
+                return mapped;
+            }
+            _ => {}
+        }
+        journal::apply(&change)
+    }
+}
