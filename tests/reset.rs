@@ -160,3 +160,12 @@ fn every_kind_of_state_counts_the_same_in_every_run() {
         assert_eq!(folder.path().read_dir().expect("the folder").count(), 0, "the real folder is untouched");
     }
 }
+
+#[test]
+fn the_faults_of_a_runs_own_mappings_hide_no_write() {
+    let campaign = Campaign::default();
+    campaign.fuzz("--runs 20000").target(compile("scatters")).exits(0);
+    let summary = campaign.summary();
+    // A crash that does not repeat from a fresh snapshot costs a restart.
+    assert_eq!((&summary["restarts"], &summary["stability"]), (&0.into(), &100.0.into()), "{summary:#}");
+}
