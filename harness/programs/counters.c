@@ -143,7 +143,8 @@ static void count_in_threads(void) {
         sched_yield();
 }
 
-static char *holes, *removed, *protected, *unlocked, *dropped, *renewed, *moved, *replaced, *first_break;
+static char *holes, *removed, *protected, *unlocked, *dropped, *renewed, *moved, *replaced, *covered, *first_break;
+static int cover;
 
 static void count_in_mappings(void) {
     int at = seen * PAGE;
@@ -165,11 +166,13 @@ static void count_in_mappings(void) {
     agree("the bytes of a moved mapping", seen + grown[0] - 1);
     agree("file mappings replaced", COUNT(replaced[i * PAGE] != 1));
     map(replaced + at, 1, RW, ANONYMOUS | MAP_FIXED, -1);
+    agree("mappings covered by a file", COUNT(!can_read(covered + i * PAGE) || covered[i * PAGE + 1] != 1));
+    map(covered + at, 1, PROT_READ, MAP_PRIVATE | MAP_FIXED, cover);
     agree("the break", ((char *)sbrk(PAGE) - first_break) / PAGE);
 }
 
-static char *anonymous_shared, *memfd_shared, *posix_shared, *file_shared, *cut_shared;
-static int memfd, cut_memfd;
+static char *anonymous_shared, *memfd_shared, *posix_shared, *file_shared, *cut_shared, *grown_shared, *guarded_shared;
+static int memfd, cut_memfd, grown_memfd;
 
 static void count_in_shared_memory(int passed) {
     agree("anonymous shared memory", (*anonymous_shared)++);
@@ -185,6 +188,11 @@ static void count_in_shared_memory(int passed) {
     agree("a mapped memfd, cut", MOST - size_of(cut_memfd) / PAGE);
     agree("the last page of a cut memfd", seen + cut_shared[(MOST - 1 - seen) * PAGE]++ - 1);
     must(ftruncate(cut_memfd, (MOST - 1 - seen) * PAGE));
+    agree("a mapped memfd, grown", COUNT(can_read(grown_shared + i * PAGE)));
+    must(ftruncate(grown_memfd, (seen + 1) * PAGE));
+    must(mprotect(guarded_shared, PAGE, RW));
+    agree("read-only shared memory", (*guarded_shared)++);
+    must(mprotect(guarded_shared, PAGE, PROT_READ));
 
     // What the sender passes is new in each message, unless it has passed back something of ours.
     char *theirs = passed < 0 || size_of(passed) < 8 ? MAP_FAILED : mmap(NULL, PAGE, RW, MAP_SHARED, passed, 0);
@@ -299,7 +307,8 @@ static void set_up(const char *folder) {
         close(create(named("doomed", i), 0));
     }
     removed = ones(RW), protected = ones(RW), unlocked = ones(PROT_READ);
-    dropped = ones(RW), renewed = ones(RW), moved = ones(RW);
+    dropped = ones(RW), renewed = ones(RW), moved = ones(RW), covered = ones(RW);
+    cover = create("cover", 1);
     replaced = map(NULL, MOST, RW, MAP_PRIVATE, create("source", MOST * PAGE));
     // Far from where the kernel puts mappings of its own accord.
     holes = (char *)0x200000000000;
@@ -307,6 +316,8 @@ static void set_up(const char *folder) {
     anonymous_shared = map(NULL, 1, RW, MAP_SHARED | MAP_ANONYMOUS, -1);
     memfd_shared = map(NULL, 2, RW, MAP_SHARED, memfd = filled(memfd_create("counted", 0), 3 * PAGE));
     cut_shared = map(NULL, MOST, RW, MAP_SHARED, cut_memfd = filled(memfd_create("cut", 0), MOST * PAGE));
+    grown_shared = map(NULL, MOST, RW, MAP_SHARED, grown_memfd = must(memfd_create("grown", 0)));
+    guarded_shared = map(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1);
     posix_shared = map(NULL, 1, RW, MAP_SHARED, filled(shm_open("/ipcsnap-counters", O_RDWR | O_CREAT, 0600), PAGE));
     file_shared = map(NULL, 1, RW, MAP_SHARED, create("mapped", PAGE));
 
