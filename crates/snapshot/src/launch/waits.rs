@@ -60,8 +60,10 @@ fn timeout_argument(call: &Call) -> Option<(usize, Form)> {
         libc::SYS_pselect6 => (4, TIMESPEC),
         libc::SYS_futex => match (second & libc::FUTEX_CMD_MASK, second & libc::FUTEX_CLOCK_REALTIME) {
             (libc::FUTEX_WAIT, _) => (3, TIMESPEC),
-            (libc::FUTEX_WAIT_BITSET, 0) => (3, Form::Moment { clock: libc::CLOCK_MONOTONIC }),
-            (libc::FUTEX_WAIT_BITSET, _) => (3, Form::Moment { clock: libc::CLOCK_REALTIME }),
+            (libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI2, 0) => (3, Form::Moment { clock: libc::CLOCK_MONOTONIC }),
+            (libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2, _) => {
+                (3, Form::Moment { clock: libc::CLOCK_REALTIME })
+            }
             _ => return None,
         },
         _ => return None,
@@ -92,12 +94,15 @@ pub(crate) fn remainder(call: &Call) -> Option<(u64, u64)> {
     }
 }
 
-/// A `timespec` or `timeval`, whose second word counts in `unit` nanoseconds.
+/// A valid `timespec` or `timeval`, whose second word counts in `unit` nanoseconds.
 pub(crate) fn read_time(memory: Memory, address: u64, unit: u64) -> Option<Duration> {
     // The kernel's own time is 63 bits of nanoseconds.
     const MAX_SECONDS: u64 = i64::MAX as u64 / 1_000_000_000;
     let [seconds, fraction] = memory.words(Some(address).filter(|&address| address != 0)?).ok()?;
-    Some(Duration::from_secs(seconds.min(MAX_SECONDS)) + Duration::from_nanos(fraction.checked_mul(unit)?))
+    // The kernel refuses the others, except that `select` takes any number of microseconds.
+    let is_valid = seconds as i64 >= 0 && fraction as i64 >= 0 && (unit > 1 || fraction < 1_000_000_000);
+    let fraction = Duration::from_nanos(fraction.checked_mul(unit)?);
+    is_valid.then(|| Duration::from_secs(seconds.min(MAX_SECONDS)) + fraction)
 }
 
 pub(crate) fn write_time(memory: Memory, address: u64, unit: u64, time: Duration) -> std::io::Result<()> {

@@ -123,7 +123,8 @@ impl Clock {
             return thread.answer(time_out(&wait.call, thread.memory())?);
         }
         self.waits.insert(thread.tid(), Wait { is_inside: false, ..wait });
-        Ok(())
+        // With its timeout the call would not have obeyed `SA_RESTART`.
+        thread.restart_only_if_unhandled()
     }
 
     fn read_ahead(&self, thread: &Stopped, call: &Call, result: i64) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use ipcsnap_sys::procfs;
+use ipcsnap_sys::procfs::{self, Fields};
 use ipcsnap_sys::ptrace::Injection;
 
 use crate::launch::Timers;
@@ -12,6 +12,7 @@ use crate::launch::waits::{read_time, write_time};
 
 /// The interval comes first in an `itimerspec` or `itimerval`, then this many bytes on, the time left.
 pub(super) const TIME_LEFT: u64 = 16;
+const TFD_IOC_SET_TICKS: u64 = 0x4008_5400;
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
@@ -63,7 +64,19 @@ impl Timer {
     /// Brings it forward by `time`. If that makes it due, it fires at once.
     pub fn hasten(&self, process: &mut Injection, time: Duration) -> io::Result<()> {
         // Zero would turn it off.
-        let left = self.left.saturating_sub(time).max(Duration::from_micros(1));
+        let mut left = self.left.saturating_sub(time).max(Duration::from_micros(1));
+        // Setting a timerfd clears the expirations that have not been read, so they are counted here.
+        let mut unread = match self.kind {
+            Kind::Descriptor(fd) => Fields::descriptor(process.memory().0, fd as i32)?.number("ticks").unwrap_or(0),
+            _ => 0,
+        };
+        if unread > 0
+            && let Some(late) = time.checked_sub(self.left)
+            && let Some(periods) = late.as_nanos().checked_div(self.interval.as_nanos())
+        {
+            unread += 1 + periods as u64;
+            left = self.interval - Duration::from_nanos((late.as_nanos() % self.interval.as_nanos()) as u64);
+        }
         let at = process.scratch(32)?;
         write_time(process.memory(), at, self.kind.unit(), self.interval)?;
         write_time(process.memory(), at + TIME_LEFT, self.kind.unit(), left)?;
@@ -71,7 +84,12 @@ impl Timer {
             Kind::Alarm => process.call(libc::SYS_setitimer, &[libc::ITIMER_REAL as u64, at]),
             Kind::Posix(id) => process.call(libc::SYS_timer_settime, &[id, 0, at]),
             Kind::Descriptor(fd) => process.call(libc::SYS_timerfd_settime, &[fd, 0, at]),
+        }?;
+        if let (Kind::Descriptor(fd), 1..) = (self.kind, unread) {
+            process.memory().write_words(at, [unread])?;
+            // A kernel without checkpoint support refuses it.
+            let _ = process.call(libc::SYS_ioctl, &[fd, TFD_IOC_SET_TICKS, at]);
         }
-        .map(drop)
+        Ok(())
     }
 }

@@ -193,6 +193,15 @@ impl Stopped {
         self.change_registers(|registers| (registers.orig_rax, registers.rax) = (NO_CALL, result as u64))
     }
 
+    /// At the return of an interrupted call: has it fail with `EINTR` if a handler runs, even one with `SA_RESTART`.
+    pub fn restart_only_if_unhandled(&self) -> io::Result<()> {
+        self.change_registers(|registers| {
+            if registers.rax as i64 == ERESTARTSYS {
+                registers.rax = ERESTARTNOHAND as u64;
+            }
+        })
+    }
+
     /// At the entry of a call: makes another in its place. At its return: puts the first back.
     pub fn set_call(&self, call: &Call) -> io::Result<()> {
         let (orig_rax, [rdi, rsi, rdx, r10, r8, r9]) = (call.number as u64, call.args);
