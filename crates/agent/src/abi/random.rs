@@ -23,3 +23,16 @@ impl Random {
         Self(u64::from_le_bytes(self.draw()))
     }
 }
+
+#[cfg(test)]
+impl Random {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        u64::from_le_bytes(self.draw()) % limit
+    }
+
+    pub fn bytes(&mut self, lengths: core::ops::Range<u64>) -> alloc::vec::Vec<u8> {
+        let mut bytes = alloc::vec![0; (lengths.start + self.below(lengths.end - lengths.start)) as usize];
+        self.fill(&mut bytes);
+        bytes
+    }
+}

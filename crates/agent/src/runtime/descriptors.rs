@@ -82,6 +82,29 @@ impl Survey<'_> {
         if is_new { self.describe(fd, index).and(Ok(index)) } else { Ok(index) }
     }
 
+    fn watches(&self, epoll: i32, info: &[u8]) -> Vec<WatchState> {
+        let mut watches: Vec<WatchState> = Vec::new();
+        let mut times_used: BTreeMap<u32, u32> = BTreeMap::new();
+        for line in lines(info).filter(|line| line.starts_with(b"tfd:")) {
+            let (fd, inode_number) = (field(line, b"tfd:", 10) as u32, field(line, b"ino:", 16));
+            let rank = *times_used.entry(fd).and_modify(|count| *count += 1).or_default();
+            let file = self.watched_file([epoll as u32, fd, rank], inode_number);
+            let (events, data) = (field(line, b"events:", 16) as u32, field(line, b"data:", 16));
+            watches.push(WatchState { fd, inode_number, file, events, data });
+        }
+        // The kernel lists them by its own addresses, which differ between launches.
+        watches.sort_by_key(|watch| (watch.fd, watch.file));
+        watches
+    }
+
+    /// Eventfds and their like all have one inode, so only `kcmp` can say which of them a watch is on.
+    fn watched_file(&self, slot: [u32; 3], inode_number: u64) -> Option<usize> {
+        const KCMP_EPOLL_TFD: u32 = 7;
+        let pid = call!(GETPID).ok()?;
+        let mut candidates = self.seen.iter().filter(|(key, _)| key.1 == inode_number).flat_map(|(_, twins)| twins);
+        candidates.find(|(fd, _)| call!(KCMP, pid, pid, KCMP_EPOLL_TFD, *fd, &slot) == Ok(0)).map(|&(_, index)| index)
+    }
+
     fn describe(&mut self, fd: i32, index: usize) -> Result<()> {
         let (stat, info) = (sys::stat(fd, b"")?, sys::read_file(self.proc_folder, format!("fdinfo/{fd}").as_bytes())?);
         if self.files[index].name == b"anon_inode:[eventfd]" {
@@ -91,6 +114,7 @@ impl Survey<'_> {
         let FileState { flags, events, ref name, .. } = self.files[index];
         let is_simple_device = stat.kind() == S_IFCHR && matches!(stat.represents, 0x103 | 0x105 | 0x107..=0x109);
         self.files[index].object = match (name.strip_prefix(b"anon_inode:"), stat.kind()) {
+            (Some(b"[eventpoll]"), _) => ObjectState::Epoll(self.watches(fd, &info)),
             (Some(kind), _) => anonymous(fd, kind, &info)?,
             _ if flags & O_PATH != 0 || is_simple_device || matches!(stat.kind(), S_IFREG | S_IFDIR) => {
                 ObjectState::Inode {
@@ -131,19 +155,6 @@ fn anonymous(fd: i32, kind: &[u8], info: &[u8]) -> Result<ObjectState> {
             ObjectState::TimerFd { countdown, expirations }
         }
         b"[signalfd]" => ObjectState::SignalFd { mask: field(info, b"sigmask:", 16) },
-        b"[eventpoll]" => {
-            let watch = |line: &[u8]| WatchState {
-                fd: field(line, b"tfd:", 10) as u32,
-                inode_number: field(line, b"ino:", 16),
-                events: field(line, b"events:", 16) as u32,
-                data: field(line, b"data:", 16),
-            };
-            let mut watches: Vec<WatchState> =
-                lines(info).filter(|line| line.starts_with(b"tfd:")).map(watch).collect();
-            // The kernel lists them by its own addresses, which differ between launches.
-            watches.sort_by_key(|watch| watch.fd);
-            ObjectState::Epoll(watches)
-        }
         b"[pidfd]" => {
             let pids = lines(info).find(|line| line.starts_with(b"NSpid:"));
             ObjectState::Process {

@@ -43,7 +43,7 @@ pub fn inventory(setup: &Setup) -> Result<Inventory> {
         mappings: Vec::new(),
         heap: heap_start.map_or(heap_end, |word| number(word, 10))..heap_end,
         files: Vec::new(),
-        socket_addresses: socket_addresses(setup),
+        socket_addresses: [socket_addresses(setup), open_ports(setup)].concat(),
     };
     add_threads(setup, &mut inventory)?;
     Ok(inventory)
@@ -130,16 +130,39 @@ fn own_tid(folder: i32, tid: u64) -> Option<u32> {
     Some(number(words(lines(&status).find(|line| line.starts_with(b"NSpid:"))?).last()?, 10) as u32)
 }
 
+/// With no network namespace the kernel's tables have the whole machine's sockets.
+fn is_a_neighbours(setup: &Setup, inode: &[u8]) -> bool {
+    setup.neighbours.iter().any(|neighbour| neighbour.sockets.contains(&number(inode, 10)))
+}
+
 fn socket_addresses(setup: &Setup) -> Vec<(u32, Vec<u8>)> {
     let table = sys::read_file(setup.proc_folder, b"net/unix").unwrap_or_default();
     let address = |line| {
         let [_, _, _, _, kind, _, inode, path] = words(line).collect::<Vec<_>>()[..] else { return None };
-        // With no network namespace the table has the whole machine's.
-        setup.neighbours.iter().find(|neighbour| neighbour.sockets.contains(&number(inode, 10)))?;
+        is_a_neighbours(setup, inode).then_some(())?;
         let name = path.strip_prefix(b"@").map_or_else(|| [path, b"\0"].concat(), |name| [b"\0", name].concat());
         Some((number(kind, 16) as u32, [&(AF_UNIX as u16).to_le_bytes()[..], &name].concat()))
     };
     lines(&table).skip(1).filter_map(address).collect()
+}
+
+/// The TCP ports that are listened on and the UDP ports that are bound, as addresses on the loopback interface.
+fn open_ports(setup: &Setup) -> Vec<(u32, Vec<u8>)> {
+    const LISTENING: &[u8] = b"0A";
+    let mut ports = Vec::new();
+    for (kind, name) in [(SOCK_STREAM, "tcp"), (SOCK_STREAM, "tcp6"), (SOCK_DGRAM, "udp"), (SOCK_DGRAM, "udp6")] {
+        let table = sys::read_file(setup.proc_folder, format!("net/{name}").as_bytes()).unwrap_or_default();
+        for line in lines(&table).skip(1) {
+            if let [_, local, _, state, _, _, _, _, _, inode, ..] = words(line).collect::<Vec<_>>()[..]
+                && (kind == SOCK_DGRAM || state == LISTENING)
+                && is_a_neighbours(setup, inode)
+            {
+                let [high, low] = (number(halves(local, b':')[1], 16) as u16).to_be_bytes();
+                ports.push((kind, [[AF_INET as u8, 0, high, low, 127, 0, 0, 1], [0; 8]].concat()));
+            }
+        }
+    }
+    ports
 }
 
 /// The target's mappings, after growing its stack to full size so that no run changes them unseen.

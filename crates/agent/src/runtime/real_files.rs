@@ -59,6 +59,8 @@ pub struct RealFiles {
     diversions: BTreeMap<Vec<u8>, Vec<u8>>,
     /// Readers that may be closed, the oldest first: the receiver's and the sender's.
     open: [VecDeque<(RealFile, Fd)>; 2],
+    /// The files that have several names, by device and inode.
+    linked: BTreeMap<(u64, u64), RealFile>,
     misses: usize,
     kept_bytes: u64,
 }
@@ -67,7 +69,14 @@ impl RealFiles {
     pub fn new(diversions: &[[Vec<u8>; 2]]) -> Result<Self> {
         let root = Node { path: b"/".to_vec(), stat: sys::stat(AT_FDCWD, b"/")?, ..Node::default() };
         let diversions = diversions.iter().cloned().map(|[path, replacement]| (path, replacement)).collect();
-        Ok(Self { nodes: alloc::vec![root], diversions, open: Default::default(), misses: 0, kept_bytes: 0 })
+        Ok(Self {
+            nodes: alloc::vec![root],
+            diversions,
+            open: Default::default(),
+            linked: BTreeMap::new(),
+            misses: 0,
+            kept_bytes: 0,
+        })
     }
 
     fn node(&mut self, file: RealFile) -> &mut Node {
@@ -75,8 +84,14 @@ impl RealFiles {
     }
 
     fn add(&mut self, parent: RealFile, name: &[u8], path: Vec<u8>, holder: Option<i32>, stat: Stat) -> RealFile {
+        let next = RealFile(self.nodes.len() as u32);
+        let has_twins = stat.links > 1 && !stat.is_directory();
+        let file = if has_twins { *self.linked.entry((stat.device, stat.inode)).or_insert(next) } else { next };
+        if file != next {
+            return file;
+        }
         self.nodes.push(Node { parent: parent.0, name: name.to_vec().leak(), path, holder, stat, ..Node::default() });
-        RealFile(self.nodes.len() as u32 - 1)
+        file
     }
 
     /// The file that the target holds as `fd`, which `/proc` calls `path`.

@@ -3,13 +3,19 @@
 use super::descriptors::Survey;
 use super::sys::{self, call};
 use crate::abi::setup::Credentials;
-use crate::linux::*;
+use crate::linux::{errno::*, *};
 use crate::world::inventory::*;
 use alloc::{vec, vec::Vec};
 
-/// `SO_REUSEADDR`, `SO_RCVBUF`, `SO_KEEPALIVE` and `SO_LINGER`; `TCP_NODELAY`.
-const STORED: [(u32, u32); 5] =
-    [(SOL_SOCKET, 2), (SOL_SOCKET, SO_RCVBUF), (SOL_SOCKET, 9), (SOL_SOCKET, 13), (IPPROTO_TCP, 1)];
+const LARGEST: usize = 1 << 19;
+const TCP_NODELAY: u32 = 1;
+const STORED: [(u32, u32); 5] = [
+    (SOL_SOCKET, SO_REUSEADDR),
+    (SOL_SOCKET, SO_RCVBUF),
+    (SOL_SOCKET, SO_KEEPALIVE),
+    (SOL_SOCKET, SO_LINGER),
+    (IPPROTO_TCP, TCP_NODELAY),
+];
 
 fn option(fd: i32, (level, name): (u32, u32)) -> Option<StoredOption> {
     let (mut value, mut length) = (vec![0_u8; 4096], 4096_u32);
@@ -50,8 +56,14 @@ pub fn describe(survey: &mut Survey, fd: i32, events: u32) -> Result<SocketState
         options: STORED.into_iter().filter_map(|key| option(fd, key)).collect(),
         ..defaults
     };
+    let [error] = numbers(fd, SO_ERROR);
+    // `poll` does not show a stream that is closed only for writing.
+    let refuses_writes =
+        kind == SOCK_STREAM && call!(SENDTO, fd, 0, 0, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0) == Err(EPIPE);
     let mut state = SocketState {
         settings,
+        error: (error != 0).then_some(Errno(error as u16)),
+        refuses_writes,
         peer_address: address(fd, true),
         peer_credentials: Credentials { pid, uid, gid },
         peer_options: Vec::new(),
@@ -67,20 +79,51 @@ pub fn describe(survey: &mut Survey, fd: i32, events: u32) -> Result<SocketState
     state
         .peer_options
         .extend([SO_PEERSEC, SO_PEERGROUPS].into_iter().filter_map(|name| option(fd, (SOL_SOCKET, name))));
-    while events & POLLIN != 0
-        && let Some(packet) = take_packet(survey, fd)?
-        // At the end of the input every read gives nothing.
-        && (!packet.bytes.is_empty() || events & POLLRDHUP == 0)
-    {
-        state.queued.push(packet);
+    if events & POLLIN == 0 {
+        return Ok(state);
     }
-    Ok(state)
+    loop {
+        let ahead = (kind == SOCK_STREAM).then(|| reach_of_files(fd, state.settings.passes_credentials)).flatten();
+        match ahead {
+            Some(length) => state.queued.extend(take_up_to_files(survey, fd, length)?),
+            None => match take_packet(survey, fd, LARGEST)? {
+                // At the end of the input every read gives nothing.
+                Some(packet) if !packet.bytes.is_empty() || events & POLLRDHUP == 0 => state.queued.push(packet),
+                _ => return Ok(state),
+            },
+        }
+    }
 }
 
-fn take_packet(survey: &mut Survey, fd: i32) -> Result<Option<PacketState>> {
-    const LARGEST: usize = 1 << 19;
-    let (mut bytes, mut source, mut control) = (vec![0_u8; LARGEST], [0_u8; 128], [0_u32; 512]);
-    let vector = [bytes.as_mut_ptr() as u64, LARGEST as u64];
+/// How many bytes a read of a stream would give, if descriptors came with them.
+fn reach_of_files(fd: i32, passes_credentials: bool) -> Option<usize> {
+    let (mut bytes, mut credentials) = (vec![0_u8; LARGEST], [0_u8; 32]);
+    let (vector, room) = ([bytes.as_mut_ptr() as u64, LARGEST as u64], if passes_credentials { 32 } else { 0 });
+    let mut header = [0, 0, sys::Argument::word(&vector), 1, credentials.as_mut_ptr() as u64, room, 0];
+    let length = call!(RECVMSG, fd, &mut header, MSG_DONTWAIT | MSG_PEEK).ok()?;
+    (length > 0 && header[6] as u32 & MSG_CTRUNC != 0).then_some(length as usize)
+}
+
+/// Only reading a byte at a time shows where the write that carries the descriptors begins.
+fn take_up_to_files(survey: &mut Survey, fd: i32, length: usize) -> Result<Vec<PacketState>> {
+    let mut plain = PacketState::default();
+    while plain.bytes.len() < length {
+        let mut next = take_packet(survey, fd, 1)?.ok_or(EIO)?;
+        if !next.files.is_empty() {
+            let rest = length - plain.bytes.len() - 1;
+            if rest > 0 {
+                next.bytes.extend(take_packet(survey, fd, rest)?.ok_or(EIO)?.bytes);
+            }
+            return Ok([plain, next].into_iter().filter(|packet| !packet.bytes.is_empty()).collect());
+        }
+        plain.bytes.append(&mut next.bytes);
+    }
+    Ok(vec![plain])
+}
+
+fn take_packet(survey: &mut Survey, fd: i32, room: usize) -> Result<Option<PacketState>> {
+    let (mut bytes, mut source, mut control) = (vec![0_u8; room], [0_u8; 128], [0_u32; 512]);
+    let vector = [bytes.as_mut_ptr() as u64, room as u64];
     let mut header =
         [source.as_mut_ptr() as u64, 128, sys::Argument::word(&vector), 1, control.as_mut_ptr() as u64, 2048, 0];
     let Ok(length) = call!(RECVMSG, fd, &mut header, MSG_DONTWAIT) else { return Ok(None) };

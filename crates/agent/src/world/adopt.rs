@@ -207,8 +207,9 @@ impl World {
             }
         }
         for (kind, address) in &inventory.socket_addresses {
-            let name = self.name_for(address, *kind);
-            self.network.names.extend(name.ok().map(|name| (name, None)));
+            let name = self.name_for(address, *kind).ok();
+            let foreign = name.filter(|name| self.network.names.iter().all(|(known, _)| known != name));
+            self.network.names.extend(foreign.map(|name| (name, None)));
         }
         self.adopt_channel(members, &adopted)?;
         for (member, files) in members.iter().zip(&tables) {
@@ -272,7 +273,7 @@ impl World {
             ObjectState::Epoll(_) => Object::Epoll(Epoll::default()),
             ObjectState::Inode { file, offset, .. } => Object::Inode { inode: InodeId::Real(file), offset },
             ObjectState::Process { pid } => Object::Process { pid },
-            ObjectState::Inotify => Object::Inotify { watches: 1 << 16 },
+            ObjectState::Inotify => Object::Inotify { first_number: 1 << 16, watched: Vec::new() },
             ObjectState::Opaque => Object::Opaque,
         };
         let id = self.create_file(object, state.flags);
@@ -300,13 +301,16 @@ impl World {
         self.files[id].inode_number = file.inode_number;
         let socket = self.socket(id)?;
         socket.settings.options.extend(state.peer_options.iter().cloned());
-        socket.peer_credentials = state.peer_credentials;
+        (socket.peer_credentials, socket.error) = (state.peer_credentials, state.error);
         if let Some(address) = &state.peer_address {
+            let is_gone = file.events & POLLHUP != 0;
             socket.peer_address.clone_from(address);
-            (socket.reads_closed, socket.writes_closed) = (file.events & POLLRDHUP != 0, file.events & POLLHUP != 0);
-            socket.link = if socket.writes_closed { Link::Gone } else { Link::Frozen { asked: false } };
+            (socket.reads_closed, socket.writes_closed) =
+                (file.events & POLLRDHUP != 0, is_gone || state.refuses_writes);
+            socket.link = if is_gone { Link::Gone } else { Link::Frozen { asked: false } };
         }
-        let is_named = state.backlog.is_some() || socket.is_datagram() && state.settings.address.len() > 2;
+        // An accepted socket shows the name that its listener owns.
+        let is_named = socket.is_bound() && (socket.is_datagram() || state.peer_address.is_none());
         if is_named && let Ok(name) = self.name_for(&state.settings.address, state.settings.kind) {
             self.network.names.push((name, Some(id)));
         }
@@ -333,7 +337,8 @@ impl World {
         for watch in watches {
             // The descriptor that it was added under may have been closed since.
             let mut candidates = self.file(watch.fd.into()).into_iter().chain(files.iter().copied());
-            if let Some(file) = candidates.find(|&file| self.files[file].inode_number == watch.inode_number) {
+            let guess = || candidates.find(|&file| self.files[file].inode_number == watch.inode_number);
+            if let Some(file) = watch.file.map(|index| files[index]).or_else(guess) {
                 self.set_watch(epoll, file, watch.fd, watch.events, watch.data);
                 if state.events & POLLIN == 0 {
                     self.forget_edges(epoll, file, watch.fd);

@@ -8,6 +8,9 @@ use crate::linux::{errno::*, *};
 /// What a look at the clock costs, so that a loop that waits for it ends.
 const READING_NANOSECONDS: u64 = 1000;
 
+/// Once `CLOCK_SGI_CYCLE`.
+const UNUSED_CLOCK: u32 = 10;
+
 pub struct Clock {
     /// Nanoseconds since the snapshot. Every deadline in the world is on this scale.
     pub now: u64,
@@ -37,6 +40,7 @@ impl Clock {
             CLOCK_PROCESS_CPUTIME_ID | CLOCK_THREAD_CPUTIME_ID => (id, self.busy),
             // The CPU clock of some process or thread.
             _ if (id as i32) < 0 => (CLOCK_PROCESS_CPUTIME_ID, self.busy),
+            UNUSED_CLOCK => return Err(EINVAL),
             _ => (id, self.now),
         };
         Ok(self.origins.get(id as usize).ok_or(EINVAL)?.saturating_add(elapsed))
@@ -102,9 +106,14 @@ impl World {
         Ok(self.clock.read(CLOCK_MONOTONIC)? / CLOCK_TICK)
     }
 
-    pub(super) fn getrusage(&mut self, [_, address, ..]: Arguments) -> Answer {
+    pub(super) fn getrusage(&mut self, [whose, address, ..]: Arguments) -> Answer {
+        let used = match whose as i32 {
+            RUSAGE_CHILDREN => 0,
+            whose if whose as u32 <= RUSAGE_THREAD => self.look_at_clock(CLOCK_PROCESS_CPUTIME_ID)?,
+            _ => return Err(EINVAL),
+        };
         let mut usage = [0; 18];
-        usage[..2].copy_from_slice(&timeval(self.look_at_clock(CLOCK_PROCESS_CPUTIME_ID)?));
+        usage[..2].copy_from_slice(&timeval(used));
         self.user.put_words(address, usage).and(Ok(0))
     }
 
@@ -119,6 +128,9 @@ impl World {
     }
 
     pub(super) fn clock_nanosleep(&mut self, [id, flags, request, remainder, ..]: Arguments) -> Answer {
+        if [CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE, CLOCK_MONOTONIC_COARSE].contains(&(id as u32)) {
+            return Err(EOPNOTSUPP);
+        }
         let absolute = flags as u32 & TIMER_ABSTIME != 0;
         let timeout = self.clock.until(id as u32, duration(self.user.words(request)?, 1)?, absolute)?;
         if self.timed_out(Some(timeout)) {

@@ -77,7 +77,8 @@ impl World {
         if flags & !(O_NONBLOCK | O_CLOEXEC) != 0 {
             return Err(EINVAL);
         }
-        let file = self.create_file(object, O_RDWR | flags & O_NONBLOCK);
+        let mode = if matches!(object, Object::Inotify { .. }) { O_RDONLY } else { O_RDWR };
+        let file = self.create_file(object, mode | flags & O_NONBLOCK);
         self.install(file, flags)
     }
 
@@ -214,7 +215,7 @@ impl World {
     }
 
     pub(super) fn inotify_init1(&mut self, [flags, ..]: Arguments) -> Answer {
-        self.install_anonymous(Object::Inotify { watches: 0 }, flags as u32)
+        self.install_anonymous(Object::Inotify { first_number: 1, watched: Vec::new() }, flags as u32)
     }
 
     pub(super) fn inotify_init(&mut self, _: Arguments) -> Answer {
@@ -223,9 +224,12 @@ impl World {
 
     pub(super) fn inotify_add_watch(&mut self, [fd, path, ..]: Arguments) -> Answer {
         let file = self.file(fd)?;
-        self.resolve_at(AT_FDCWD as u64, path, 0)?;
-        let Object::Inotify { watches } = &mut self.files[file].object else { return Err(EINVAL) };
-        *watches += 1;
-        Ok((*watches).into())
+        let inode = self.resolve_at(AT_FDCWD as u64, path, 0)?;
+        let Object::Inotify { first_number, watched } = &mut self.files[file].object else { return Err(EINVAL) };
+        let index = watched.iter().position(|&other| other == inode).unwrap_or_else(|| {
+            watched.push(inode);
+            watched.len() - 1
+        });
+        Ok(u64::from(*first_number) + index as u64)
     }
 }

@@ -136,11 +136,17 @@ impl World {
         if epoll == file || self.epoll(epoll).is_err() {
             return Err(EINVAL);
         }
+        let is_exclusive = |events: u32| events & EPOLLEXCLUSIVE != 0;
+        let events = u32_at(&event, 0) | POLLERR | POLLHUP;
+        if is_exclusive(events) && (operation != EPOLL_CTL_ADD || events & EPOLLONESHOT != 0) {
+            return Err(EINVAL);
+        }
         match (operation, self.find_watch(epoll, file, number)) {
+            (EPOLL_CTL_MOD, Some(index)) if is_exclusive(self.files[file].watches[index].events) => return Err(EINVAL),
             (EPOLL_CTL_ADD, Some(_)) => return Err(EEXIST),
             (EPOLL_CTL_ADD, None) if self.would_loop(epoll, file, 1) => return Err(ELOOP),
             (EPOLL_CTL_ADD, None) | (EPOLL_CTL_MOD, Some(_)) => {
-                self.set_watch(epoll, file, number, u32_at(&event, 0) | POLLERR | POLLHUP, u64_at(&event, 4));
+                self.set_watch(epoll, file, number, events, u64_at(&event, 4));
             }
             (EPOLL_CTL_DEL, Some(index)) => self.remove_watch(file, index),
             (EPOLL_CTL_MOD | EPOLL_CTL_DEL, None) => return Err(ENOENT),

@@ -1,7 +1,7 @@
 //! eventfd.
 
 use super::open_file::{FileId, Object};
-use super::user::{Span, total};
+use super::user::{Source, Span, total};
 use super::{Answer, Arguments, World};
 use crate::linux::{errno::*, *};
 
@@ -37,10 +37,10 @@ impl World {
         self.user.scatter(spans, 0, &taken.to_le_bytes()).and(Ok(8))
     }
 
-    pub(super) fn write_eventfd(&mut self, file: FileId, spans: &[Span]) -> Answer {
-        let (Object::EventFd(eventfd), 8) = (&mut self.files[file].object, total(spans)) else { return Err(EINVAL) };
+    pub(super) fn write_eventfd(&mut self, file: FileId, source: Source) -> Answer {
+        let (Object::EventFd(eventfd), 8) = (&mut self.files[file].object, source.len()) else { return Err(EINVAL) };
         let mut added = [0; 8];
-        self.user.gather(spans, 0, &mut added)?;
+        self.user.gather(source, 0, &mut added)?;
         match u64::from_le_bytes(added) {
             u64::MAX => return Err(EINVAL),
             added if added >= u64::MAX - eventfd.count => return Err(self.wait_for(file)),

@@ -5,6 +5,7 @@ use super::{Answer, Arguments, BLOCKED, World};
 use crate::linux::{errno::*, *};
 
 const ANY: u32 = u32::MAX;
+const ROBUST_HEAD_SIZE: u64 = 24;
 
 pub struct FutexWaiter {
     pub thread: ThreadId,
@@ -55,7 +56,11 @@ impl World {
         if changed {
             return Err(EAGAIN);
         }
-        let error = self.block(Wait::Futex, if timeout.is_some() { Restart::Never } else { Restart::IfAsked });
+        self.join_waiters(address, bits, if timeout.is_some() { Restart::Never } else { Restart::IfAsked })
+    }
+
+    fn join_waiters(&mut self, address: u64, bits: u32, restart: Restart) -> Answer {
+        let error = self.block(Wait::Futex, restart);
         if error == BLOCKED {
             let thread = self.scheduler.current;
             self.process().futex_waiters.push(FutexWaiter { thread, address, bits });
@@ -110,7 +115,7 @@ impl World {
             owner if owner == tid => Err(EDEADLK),
             _ => {
                 self.user.put_u32(address, word | FUTEX_WAITERS)?;
-                self.futex_wait(address, word | FUTEX_WAITERS, ANY, timeout)
+                if self.timed_out(timeout) { Err(ETIMEDOUT) } else { self.join_waiters(address, ANY, Restart::Always) }
             }
         }
     }
@@ -156,14 +161,17 @@ impl World {
         Ok(())
     }
 
-    pub(super) fn set_robust_list(&mut self, [head, ..]: Arguments) -> Answer {
+    pub(super) fn set_robust_list(&mut self, [head, length, ..]: Arguments) -> Answer {
+        if length != ROBUST_HEAD_SIZE {
+            return Err(EINVAL);
+        }
         self.thread().robust_list = head;
         Ok(0)
     }
 
     pub(super) fn get_robust_list(&mut self, [_, head, length, ..]: Arguments) -> Answer {
         self.user.put_words(head, [self.thread().robust_list])?;
-        self.user.put_words(length, [24]).and(Ok(0))
+        self.user.put_words(length, [ROBUST_HEAD_SIZE]).and(Ok(0))
     }
 }
 

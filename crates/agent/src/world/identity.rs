@@ -87,12 +87,18 @@ impl World {
     }
 
     pub(super) fn setid<const WHOSE: bool>(&mut self, [id, ..]: Arguments) -> Answer {
+        if id as u32 == UNCHANGED {
+            return Err(EINVAL);
+        }
         let others = if self.identity().may_take_any_id() { id } else { UNCHANGED.into() };
         self.setresid::<WHOSE>([others, id, others, 0, 0, 0])
     }
 
     pub(super) fn setreid<const WHOSE: bool>(&mut self, [real, effective, ..]: Arguments) -> Answer {
-        let old_real = self.ids::<WHOSE>()[0];
+        let [old_real, old_effective, _] = *self.ids::<WHOSE>();
+        if !self.identity().may_take_any_id() && ![UNCHANGED, old_real, old_effective].contains(&(real as u32)) {
+            return Err(EPERM);
+        }
         self.setresid::<WHOSE>([real, effective, UNCHANGED.into(), 0, 0, 0])?;
         if real as u32 != UNCHANGED || ![UNCHANGED, old_real].contains(&(effective as u32)) {
             let ids = self.ids::<WHOSE>();
@@ -139,20 +145,38 @@ impl World {
         Ok(self.identity().parent.into())
     }
 
-    pub(super) fn getpgid(&mut self, _: Arguments) -> Answer {
+    pub(super) fn getpgid(&mut self, [pid, ..]: Arguments) -> Answer {
+        let of_relative = self.relative(pid as u32).map(|relative| relative.group);
+        Ok(of_relative.unwrap_or(self.identity_of(pid)?.group).into())
+    }
+
+    pub(super) fn getpgrp(&mut self, _: Arguments) -> Answer {
         Ok(self.identity().group.into())
     }
 
-    pub(super) fn getsid(&mut self, _: Arguments) -> Answer {
-        Ok(self.identity().session.into())
+    pub(super) fn getsid(&mut self, [pid, ..]: Arguments) -> Answer {
+        Ok(self.identity_of(pid)?.session.into())
     }
 
     pub(super) fn setpgid(&mut self, [pid, group, ..]: Arguments) -> Answer {
         let own = self.process().pid;
-        if [0, own].contains(&(pid as u32)) {
-            self.identity().group = if group as u32 == 0 { own } else { group as u32 };
+        let pid = if pid as u32 == 0 { own } else { pid as u32 };
+        match () {
+            _ if (group as i32) < 0 => return Err(EINVAL),
+            _ if pid != own && self.relative(pid).is_none_or(|relative| relative.parent != own) => return Err(ESRCH),
+            _ if self.identity_of(pid.into())?.session == pid => return Err(EPERM),
+            _ => self.set_group(pid, if group as u32 == 0 { pid } else { group as u32 }),
         }
         Ok(0)
+    }
+
+    fn set_group(&mut self, pid: u32, group: u32) {
+        if let Some(relative) = self.relative(pid) {
+            relative.group = group;
+        }
+        if let Some(process) = self.processes.iter_mut().find(|process| process.pid == pid) {
+            process.inherited.identity.group = group;
+        }
     }
 
     pub(super) fn setsid(&mut self, _: Arguments) -> Answer {
@@ -161,7 +185,8 @@ impl World {
         if identity.group == pid {
             return Err(EPERM);
         }
-        (identity.group, identity.session) = (pid, pid);
+        identity.session = pid;
+        self.set_group(pid, pid);
         Ok(pid.into())
     }
 
@@ -171,6 +196,7 @@ impl World {
 
     pub(super) fn prlimit64(&mut self, [pid, resource, new, old, ..]: Arguments) -> Answer {
         let wanted = (new != 0).then(|| self.user.words::<2>(new)).transpose()?;
+        self.identity_of(pid)?;
         let own = [0, self.process().pid].contains(&(pid as u32));
         let limit = self.process().inherited.limits.get_mut(resource as u32 as usize).ok_or(EINVAL)?;
         let previous = *limit;
@@ -185,7 +211,7 @@ impl World {
     }
 
     pub(super) fn getrlimit(&mut self, [resource, old, ..]: Arguments) -> Answer {
-        self.prlimit64([0, resource, 0, old, 0, 0])
+        if old == 0 { Err(EFAULT) } else { self.prlimit64([0, resource, 0, old, 0, 0]) }
     }
 
     pub(super) fn setrlimit(&mut self, [resource, new, ..]: Arguments) -> Answer {
@@ -203,14 +229,17 @@ impl World {
                 self.user.put_u32(value, self.identity().setting(PR_SET_PDEATHSIG).unwrap_or(0) as u32)?;
             }
             PR_GET_DUMPABLE => return Ok(self.identity().setting(PR_SET_DUMPABLE).unwrap_or(1)),
-            PR_GET_NO_NEW_PRIVS | PR_GET_SECCOMP | PR_CAPBSET_READ => return self.pass(arguments),
-            option @ (PR_SET_PDEATHSIG | PR_SET_DUMPABLE) => self.identity().settings.insert(0, (option, value)),
-            PR_SET_KEEPCAPS
-            | PR_SET_SECCOMP
+            PR_GET_KEEPCAPS if let Some(value) = self.identity().setting(PR_SET_KEEPCAPS) => return Ok(value),
+            PR_GET_NO_NEW_PRIVS if let Some(value) = self.identity().setting(PR_SET_NO_NEW_PRIVS) => return Ok(value),
+            PR_GET_KEEPCAPS | PR_GET_NO_NEW_PRIVS | PR_GET_SECCOMP | PR_CAPBSET_READ => return self.pass(arguments),
+            PR_SET_PDEATHSIG if value > 64 => return Err(EINVAL),
+            option @ (PR_SET_PDEATHSIG | PR_SET_DUMPABLE | PR_SET_KEEPCAPS | PR_SET_NO_NEW_PRIVS) => {
+                self.identity().settings.insert(0, (option, value));
+            }
+            PR_SET_SECCOMP
             | PR_CAPBSET_DROP
             | PR_SET_TIMERSLACK
             | PR_SET_CHILD_SUBREAPER
-            | PR_SET_NO_NEW_PRIVS
             | PR_SET_THP_DISABLE
             | PR_SET_VMA
             | PR_SET_PTRACER => {}

@@ -8,6 +8,7 @@ pub use super::space::Kind as MappingKind;
 
 use super::host::RealFile;
 use crate::abi::setup::Credentials;
+use crate::linux::Errno;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -28,7 +29,7 @@ pub struct Inventory {
     pub mappings: Vec<MappingState>,
     pub heap: Range<u64>,
     pub files: Vec<FileState>,
-    /// The type and address of each named Unix socket of the frozen processes.
+    /// The type and address of each named socket of the frozen processes.
     pub socket_addresses: Vec<(u32, Vec<u8>)>,
 }
 
@@ -85,6 +86,8 @@ pub enum ObjectState {
 
 pub struct SocketState {
     pub settings: Settings,
+    pub error: Option<Errno>,
+    pub refuses_writes: bool,
     pub peer_address: Option<Vec<u8>>,
     pub peer_credentials: Credentials,
     /// `SO_PEERSEC` and `SO_PEERGROUPS`.
@@ -94,6 +97,7 @@ pub struct SocketState {
     pub queued: Vec<PacketState>,
 }
 
+#[derive(Default)]
 pub struct PacketState {
     pub bytes: Vec<u8>,
     pub source: Vec<u8>,
@@ -103,6 +107,8 @@ pub struct PacketState {
 pub struct WatchState {
     pub fd: u32,
     pub inode_number: u64,
+    /// Its index, where the kernel tells.
+    pub file: Option<usize>,
     pub events: u32,
     pub data: u64,
 }

@@ -1,7 +1,7 @@
 //! `read`, `write` and their kin, sent on to the kind of file that they are about.
 
 use super::open_file::{FileId, Object};
-use super::user::{Span, total};
+use super::user::{Source, Span, total};
 use super::{Answer, Arguments, World};
 use crate::abi::ring::Gap;
 use crate::linux::{errno::*, *};
@@ -9,14 +9,13 @@ use crate::linux::{errno::*, *};
 /// How much of the end of a run's output is kept.
 const OUTPUT_KEPT: usize = 1 << 16;
 
-fn position(offset: u64) -> Result<Option<u64>> {
+pub fn position(offset: u64) -> Result<Option<u64>> {
     if (offset as i64) < 0 { Err(EINVAL) } else { Ok(Some(offset)) }
 }
 
 impl World {
     #[inline]
-    fn read_into(&mut self, fd: u64, spans: &[Span], at: Option<u64>) -> Answer {
-        let id = self.file(fd)?;
+    fn read_into(&mut self, id: FileId, spans: &[Span], at: Option<u64>) -> Answer {
         let file = &self.files[id];
         let count = match file.object {
             Object::Inode { inode, .. } if file.is_readable() => self.read_inode(id, inode, spans, at),
@@ -41,21 +40,20 @@ impl World {
     }
 
     #[inline]
-    fn write_from(&mut self, fd: u64, spans: &[Span], at: Option<u64>) -> Answer {
-        let id = self.file(fd)?;
+    pub(super) fn write_from(&mut self, id: FileId, source: Source, at: Option<u64>) -> Answer {
         let file = &self.files[id];
         let count = match file.object {
-            Object::Inode { inode, .. } if file.is_writable() => self.write_inode(id, inode, spans, at),
+            Object::Inode { inode, .. } if file.is_writable() => self.write_inode(id, inode, source, at),
             Object::Inode { .. } => Err(EBADF),
             _ if at.is_some() => Err(ESPIPE),
             _ if !file.is_writable() => Err(EBADF),
-            Object::Socket(_) => self.send_plainly(id, spans),
-            Object::Pipe(pipe) => self.write_pipe(id, pipe, spans),
-            Object::EventFd(_) => self.write_eventfd(id, spans),
-            Object::Output => self.write_output(spans),
+            Object::Socket(_) => self.send_plainly(id, source),
+            Object::Pipe(pipe) => self.write_pipe(id, pipe, source),
+            Object::EventFd(_) => self.write_eventfd(id, source),
+            Object::Output => self.write_output(source),
             Object::Opaque => {
                 self.host.note(Gap::OpaqueDescriptor);
-                Ok(total(spans) as u64)
+                Ok(source.len() as u64)
             }
             _ => Err(EINVAL),
         }?;
@@ -63,14 +61,14 @@ impl World {
         Ok(count)
     }
 
-    fn write_output(&mut self, spans: &[Span]) -> Answer {
-        let (output, length) = (&mut self.record.output, total(spans));
+    fn write_output(&mut self, source: Source) -> Answer {
+        let (output, length) = (&mut self.record.output, source.len());
         if output.len() > 2 * OUTPUT_KEPT {
             output.drain(..output.len() - OUTPUT_KEPT);
         }
         let (start, kept) = (output.len(), length.min(OUTPUT_KEPT));
         output.resize(start + kept, 0);
-        self.user.gather(spans, length - kept, &mut output[start..]).inspect_err(|_| output.truncate(start))?;
+        self.user.gather(source, length - kept, &mut output[start..]).inspect_err(|_| output.truncate(start))?;
         Ok(length as u64)
     }
 
@@ -92,35 +90,47 @@ impl World {
     }
 
     pub(super) fn read(&mut self, [fd, address, length, ..]: Arguments) -> Answer {
-        self.read_into(fd, &[Span::new(address, length)?], None)
+        self.read_into(self.file(fd)?, &[Span::new(address, length)?], None)
     }
 
     pub(super) fn write(&mut self, [fd, address, length, ..]: Arguments) -> Answer {
-        self.write_from(fd, &[Span::new(address, length)?], None)
+        self.write_from(self.file(fd)?, Source::Target(&[Span::new(address, length)?]), None)
     }
 
     pub(super) fn pread64(&mut self, [fd, address, length, offset, ..]: Arguments) -> Answer {
-        self.read_into(fd, &[Span::new(address, length)?], position(offset)?)
+        self.read_into(self.file(fd)?, &[Span::new(address, length)?], position(offset)?)
     }
 
     pub(super) fn pwrite64(&mut self, [fd, address, length, offset, ..]: Arguments) -> Answer {
-        self.write_from(fd, &[Span::new(address, length)?], position(offset)?)
+        self.write_from(self.file(fd)?, Source::Target(&[Span::new(address, length)?]), position(offset)?)
     }
 
-    pub(super) fn readv(&mut self, [fd, address, count, ..]: Arguments) -> Answer {
-        self.read_into(fd, &self.user.spans(address, count)?, None)
+    /// Unlike `read` and `write`, these two do not reach the file when they have no bytes to move.
+    fn read_vectors(&mut self, [fd, address, count, ..]: Arguments, at: Option<u64>) -> Answer {
+        let (file, spans) = (self.file(fd)?, self.user.spans(address, count)?);
+        if total(&spans) == 0 && self.files[file].is_readable() { Ok(0) } else { self.read_into(file, &spans, at) }
     }
 
-    pub(super) fn writev(&mut self, [fd, address, count, ..]: Arguments) -> Answer {
-        self.write_from(fd, &self.user.spans(address, count)?, None)
+    fn write_vectors(&mut self, [fd, address, count, ..]: Arguments, at: Option<u64>) -> Answer {
+        let (file, spans) = (self.file(fd)?, self.user.spans(address, count)?);
+        let is_empty = total(&spans) == 0 && self.files[file].is_writable();
+        if is_empty { Ok(0) } else { self.write_from(file, Source::Target(&spans), at) }
     }
 
-    pub(super) fn preadv(&mut self, [fd, address, count, offset, ..]: Arguments) -> Answer {
-        self.read_into(fd, &self.user.spans(address, count)?, position(offset)?)
+    pub(super) fn readv(&mut self, arguments: Arguments) -> Answer {
+        self.read_vectors(arguments, None)
     }
 
-    pub(super) fn pwritev(&mut self, [fd, address, count, offset, ..]: Arguments) -> Answer {
-        self.write_from(fd, &self.user.spans(address, count)?, position(offset)?)
+    pub(super) fn writev(&mut self, arguments: Arguments) -> Answer {
+        self.write_vectors(arguments, None)
+    }
+
+    pub(super) fn preadv(&mut self, arguments: Arguments) -> Answer {
+        self.read_vectors(arguments, position(arguments[3])?)
+    }
+
+    pub(super) fn pwritev(&mut self, arguments: Arguments) -> Answer {
+        self.write_vectors(arguments, position(arguments[3])?)
     }
 
     pub(super) fn preadv2(&mut self, arguments: Arguments) -> Answer {

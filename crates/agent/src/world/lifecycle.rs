@@ -4,10 +4,12 @@
 //! or has to wait. No program is really executed: the child ends there, with status 0.
 
 use super::context::{RAX, RSP};
+use super::identity::Identity;
 use super::open_file::{FileId, Object};
 use super::process::Process;
-use super::scheduler::{Progress, Restart, Thread, ThreadId, Wait};
-use super::signal::{IGNORE, Pending, SignalInfo, SignalStack, ThreadSignals};
+use super::reaping::child_info;
+use super::scheduler::{Progress, Thread, ThreadId, Wait};
+use super::signal::{IGNORE, Pending, SignalStack, ThreadSignals};
 use super::space::AddressSpace;
 use super::{Answer, Arguments, NO_RETURN, World};
 use crate::abi::ring::End;
@@ -34,7 +36,7 @@ struct Suspended {
 }
 
 pub struct Family {
-    relatives: Vec<Relative>,
+    pub relatives: Vec<Relative>,
     suspended: Vec<Suspended>,
     next_pid: u32,
 }
@@ -59,18 +61,15 @@ struct CloneRequest {
     pidfd: u64,
 }
 
-/// A child's end, as `SIGCHLD` and `waitid` describe it.
-fn child_info(pid: u32, uid: u32, status: u32) -> SignalInfo {
-    let (code, detail) = if status & 0x7f == 0 { (CLD_EXITED, status >> 8) } else { (CLD_KILLED, status & 0x7f) };
-    SignalInfo { signal: SIGCHLD, code: code as i32, fields: [u64::from(pid) | u64::from(uid) << 32, detail.into()] }
-}
-
 impl World {
     pub(super) fn clone(&mut self, [flags, stack, parent_tid, child_tid, tls, _]: Arguments) -> Answer {
         self.start_task(CloneRequest { flags: flags as u32, stack, parent_tid, child_tid, tls, pidfd: parent_tid })
     }
 
-    pub(super) fn clone3(&mut self, [address, ..]: Arguments) -> Answer {
+    pub(super) fn clone3(&mut self, [address, size, ..]: Arguments) -> Answer {
+        if size < 64 {
+            return Err(EINVAL);
+        }
         let [flags, pidfd, child_tid, parent_tid, _, stack, stack_size, tls] = self.user.words(address)?;
         let stack = stack.wrapping_add(stack_size);
         self.start_task(CloneRequest { flags: flags as u32, stack, parent_tid, child_tid, tls, pidfd })
@@ -86,6 +85,9 @@ impl World {
 
     fn start_task(&mut self, request: CloneRequest) -> Answer {
         let has = |flag| request.flags & flag != 0;
+        if has(CLONE_THREAD) && !has(CLONE_SIGHAND) || has(CLONE_SIGHAND) && !has(CLONE_VM) {
+            return Err(EINVAL);
+        }
         if self.threads.iter().count() >= MOST_THREADS || !has(CLONE_THREAD) && self.processes.len() > MOST_FORKS {
             return Err(EAGAIN);
         }
@@ -144,6 +146,7 @@ impl World {
         let parent = self.process();
         let (descriptors, mut inherited) = (parent.descriptors.clone(), parent.inherited.clone());
         inherited.identity.parent = parent.pid;
+        inherited.identity.settings.retain(|setting| setting.0 != PR_SET_PDEATHSIG);
         self.family.relatives.push(Relative {
             pid,
             parent: inherited.identity.parent,
@@ -248,6 +251,19 @@ impl World {
         self.wake_all(|thread| matches!(thread.waiting, Some(Wait::Child | Wait::Lock)));
     }
 
+    /// The identity of a process. A frozen one is taken to be like the receiver.
+    pub(super) fn identity_of(&mut self, pid: u64) -> Result<&mut Identity> {
+        let pid = if pid as u32 == 0 { self.process().pid } else { pid as u32 };
+        let is_relative = self.family.relatives.iter().any(|relative| relative.pid == pid);
+        let forked = || self.processes.iter().position(|process| process.pid == pid).unwrap_or(0);
+        let process = self.process_of(pid).or(is_relative.then(forked)).ok_or(ESRCH)?;
+        Ok(&mut self.processes[process].inherited.identity)
+    }
+
+    pub(super) fn relative(&mut self, pid: u32) -> Option<&mut Relative> {
+        self.family.relatives.iter_mut().find(|relative| relative.pid == pid)
+    }
+
     /// A process that does not run dies of the signals that are meant to end one, and ignores the rest.
     pub(super) fn signal_neighbour(&mut self, pid: u32, signal: u32) -> Result<()> {
         let relative = self.family.relatives.iter().find(|relative| relative.pid == pid).ok_or(ESRCH)?;
@@ -298,60 +314,5 @@ impl World {
 
     pub(super) fn execve(&mut self, [path, ..]: Arguments) -> Answer {
         self.execveat([AT_FDCWD as u64, path, 0, 0, 0, 0])
-    }
-
-    /// The pid and status of a child that has ended; `None` if none has and `options` say not to wait.
-    fn reap(&mut self, wanted: Option<u32>, options: u32) -> Result<Option<(u32, u32)>> {
-        let own = self.process().pid;
-        let relatives = &mut self.family.relatives;
-        let matches = |relative: &Relative| relative.parent == own && wanted.is_none_or(|pid| pid == relative.pid);
-        let ended = relatives.iter().filter(|one| matches(one)).find_map(|one| Some((one.pid, one.status?)));
-        match ended {
-            Some((pid, _)) if options & WNOWAIT == 0 => relatives.retain(|relative| relative.pid != pid),
-            None if !relatives.iter().any(matches) => return Err(ECHILD),
-            None if options & WNOHANG == 0 => return Err(self.block(Wait::Child, Restart::IfAsked)),
-            _ => {}
-        }
-        Ok(ended)
-    }
-
-    pub(super) fn wait4(&mut self, [pid, address, options, usage, ..]: Arguments) -> Answer {
-        let Some((pid, status)) = self.reap((pid as i32 > 0).then_some(pid as u32), options as u32)? else {
-            return Ok(0);
-        };
-        if address != 0 {
-            self.user.put_u32(address, status)?;
-        }
-        self.user.offer_words(usage, [0; 18]).and(Ok(pid.into()))
-    }
-
-    pub(super) fn waitid(&mut self, [kind, id, address, options, usage, _]: Arguments) -> Answer {
-        let wanted = match kind as u32 {
-            P_ALL | P_PGID => None,
-            P_PID => Some(id as u32),
-            P_PIDFD => Some(self.pid_of(id)?),
-            _ => return Err(EINVAL),
-        };
-        let uid = self.identity().uids[0];
-        let info = self.reap(wanted, options as u32)?.map(|(pid, status)| child_info(pid, uid, status).words());
-        self.user.offer_words(address, info.unwrap_or_default())?;
-        self.user.offer_words(usage, [0; 18]).and(Ok(0))
-    }
-
-    fn pid_of(&mut self, fd: u64) -> Result<u32> {
-        match self.files[self.file(fd)?].object {
-            Object::Process { pid } => Ok(pid),
-            _ => Err(EBADF),
-        }
-    }
-
-    pub(super) fn pidfd_open(&mut self, [pid, flags, ..]: Arguments) -> Answer {
-        self.kill([(pid as u32).into(), 0, 0, 0, 0, 0])?;
-        self.install_anonymous(Object::Process { pid: pid as u32 }, flags as u32 | O_CLOEXEC)
-    }
-
-    pub(super) fn pidfd_send_signal(&mut self, [fd, signal, ..]: Arguments) -> Answer {
-        let pid = self.pid_of(fd)?;
-        self.kill([pid.into(), signal, 0, 0, 0, 0])
     }
 }

@@ -99,6 +99,9 @@ impl World {
 
     pub(super) fn mprotect(&mut self, [at, length, protection, ..]: Arguments) -> Answer {
         let range = pages(at, length, ENOMEM)?;
+        if protection as u32 & !(PROTECTIONS | PROT_SEM | PROT_GROWSDOWN) != 0 {
+            return Err(EINVAL);
+        }
         self.space.protect(self.host, range, protection as u32 & PROTECTIONS)?;
         self.within_limit(0)
     }
@@ -115,7 +118,10 @@ impl World {
         Ok(0)
     }
 
-    pub(super) fn msync(&mut self, [at, length, ..]: Arguments) -> Answer {
+    pub(super) fn msync(&mut self, [at, length, flags, ..]: Arguments) -> Answer {
+        if ![0, MS_SYNC, MS_ASYNC].contains(&(flags as u32 & !MS_INVALIDATE)) {
+            return Err(EINVAL);
+        }
         self.space.whole(&pages(at, length, ENOMEM)?).and(Ok(0))
     }
 

@@ -29,6 +29,7 @@ mod poll;
 mod process;
 mod queue;
 mod randomness;
+mod reaping;
 mod scheduler;
 mod signal;
 mod signal_frame;

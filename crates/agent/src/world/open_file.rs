@@ -32,7 +32,8 @@ pub enum Object {
     },
     /// It accepts watches and never has an event.
     Inotify {
-        watches: u32,
+        first_number: u32,
+        watched: Vec<InodeId>,
     },
     /// The target's standard output and error.
     Output,
@@ -144,7 +145,8 @@ impl World {
             return EAGAIN;
         }
         self.subscribe(id);
-        let restart = if self.thread().progress.deadline.is_some() { Restart::Never } else { Restart::IfAsked };
+        let progress = self.thread().progress;
+        let restart = if progress.deadline.is_some() || progress.bytes > 0 { Restart::Never } else { Restart::IfAsked };
         self.block(Wait::Files, restart)
     }
 }

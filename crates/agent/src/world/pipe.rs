@@ -2,7 +2,7 @@
 
 use super::open_file::{ANY_EVENT, FileId, Object, OpenFile, READABLE, WRITABLE};
 use super::queue::Queue;
-use super::user::{Span, total};
+use super::user::{Source, Span, total};
 use super::{Answer, Arguments, World};
 use crate::linux::{errno::*, *};
 use alloc::vec::Vec;
@@ -131,8 +131,8 @@ impl World {
         Ok(count as u64)
     }
 
-    pub(super) fn write_pipe(&mut self, file: FileId, id: u32, spans: &[Span]) -> Answer {
-        let (length, done, user) = (total(spans), self.thread().progress.bytes, self.user);
+    pub(super) fn write_pipe(&mut self, file: FileId, id: u32, source: Source) -> Answer {
+        let (length, done, user) = (source.len(), self.thread().progress.bytes, self.user);
         let pipe = &mut self.pipes[id];
         if length == 0 || pipe.readers.frozen && pipe.readers.files.is_empty() {
             return Ok(length as u64);
@@ -143,7 +143,7 @@ impl World {
         }
         let count = if length <= PIPE_BUF && length > pipe.room() { 0 } else { pipe.room().min(length - done) };
         if count > 0 {
-            pipe.queue.push(count, |bytes| user.gather(spans, done, bytes))?;
+            pipe.queue.push(count, |bytes| user.gather(source, done, bytes))?;
             self.notify_readers(id, READABLE);
         }
         self.finish_transfer(file, done + count, length)

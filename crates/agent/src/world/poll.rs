@@ -18,6 +18,11 @@ impl World {
         if watched == 0 { self.sleep() } else { self.block(Wait::Files, Restart::Never) }
     }
 
+    /// A signal comes before a timeout, even one of 0.
+    fn has_waited_in_peace(&mut self, timeout: Option<u64>) -> bool {
+        self.timed_out(timeout) && self.interruption().is_none()
+    }
+
     fn poll_until(&mut self, address: u64, count: u64, timeout: Option<u64>) -> Answer {
         if u64::from(count as u32) > self.limit(RLIMIT_NOFILE) {
             return Err(EINVAL);
@@ -40,7 +45,7 @@ impl World {
             ready += u64::from(events != 0);
         }
         self.user.put(address, &bytes)?;
-        if ready > 0 || self.timed_out(timeout) {
+        if ready > 0 || self.has_waited_in_peace(timeout) {
             return Ok(ready);
         }
         if awaits_frozen && watched == 1 {
@@ -95,7 +100,7 @@ impl World {
             }
             results.push((address, set));
         }
-        if ready == 0 && !self.timed_out(timeout) {
+        if ready == 0 && !self.has_waited_in_peace(timeout) {
             return Err(self.wait_for_any(watched));
         }
         results.iter().try_for_each(|(address, set)| self.user.put(*address, set)).and(Ok(ready))

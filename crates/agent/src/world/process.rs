@@ -19,6 +19,8 @@ pub struct Process {
     /// The fault that a handler of the target's is dealing with.
     pub fault: Option<Fault>,
     pub timers: Vec<SignalTimer>,
+    /// The number of a deleted timer is not used again.
+    pub next_timer: u32,
     pub inherited: Box<Inherited>,
 }
 
@@ -44,6 +46,7 @@ impl Process {
             pending: Pending::default(),
             fault: None,
             timers: Vec::new(),
+            next_timer: 0,
             inherited,
         }
     }

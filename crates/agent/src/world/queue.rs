@@ -104,3 +104,54 @@ impl Queue {
         files
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::random::Random;
+    use crate::linux::errno::EFAULT;
+
+    #[test]
+    fn it_holds_what_a_list_of_writes_would() {
+        for seed in 0..200 {
+            let (mut random, mut queue) = (Random(seed), Queue::default());
+            let mut writes: VecDeque<(Vec<u8>, bool)> = VecDeque::new();
+            for _ in 0..200 {
+                let (bytes, is_message) = (random.bytes(1..40), random.below(2) == 0);
+                match random.below(5) {
+                    0 => assert!(queue.push(bytes.len(), |_| Err(EFAULT)).is_err()),
+                    1 | 2 => {
+                        let fill = |into: &mut [u8]| {
+                            into.copy_from_slice(&bytes);
+                            Ok(())
+                        };
+                        queue.push(bytes.len(), fill).unwrap().is_message = is_message;
+                        writes.push_back((bytes, is_message));
+                    }
+                    _ => {
+                        let (count, mut messages) = (queue.len().min(bytes.len()), 0);
+                        for _ in 0..count {
+                            writes[0].0.remove(0);
+                            messages +=
+                                writes.pop_front_if(|write| write.0.is_empty()).map_or(0, |write| write.1.into());
+                        }
+                        assert_eq!(queue.consume(count), messages, "seed {seed}");
+                    }
+                }
+                assert!(queue.bytes().iter().eq(writes.iter().flat_map(|write| &write.0)), "seed {seed}");
+                let lengths = queue.packets.iter().map(|packet| packet.length);
+                assert!(lengths.eq(writes.iter().map(|write| write.0.len())), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn empty_packets_go_one_at_a_time() {
+        let mut queue = Queue::default();
+        for bytes in [&b"a"[..], b"", b""] {
+            queue.push_bytes(bytes);
+        }
+        let left = [1, 0, 0].map(|count| (queue.consume(count), queue.packets.len()).1);
+        assert_eq!(left, [2, 1, 0]);
+    }
+}

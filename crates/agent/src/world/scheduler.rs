@@ -31,9 +31,10 @@ pub enum Wait {
     Lock,
 }
 
-/// Whether a handler with `SA_RESTART` makes the call start again, or it fails with `EINTR` regardless.
+/// Whether a call starts again after a handler, or fails with `EINTR`. A handler asks with `SA_RESTART`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Restart {
+    Always,
     IfAsked,
     Never,
 }
@@ -159,7 +160,7 @@ impl World {
     /// Leaves the current thread waiting, at most until its call's deadline, unless a signal interrupts it.
     pub(super) fn block(&mut self, wait: Wait, restart: Restart) -> Errno {
         match self.interruption() {
-            Some(true) if restart == Restart::IfAsked => {
+            Some(is_asked) if restart == Restart::Always || is_asked && restart == Restart::IfAsked => {
                 let thread = self.thread();
                 thread.context.registers[RIP] -= 2;
                 (thread.in_call, thread.progress) = (false, Progress::default());

@@ -20,6 +20,10 @@ const HARMLESS: u64 = bit(SIGCHLD)
     | bit(SIGTSTP)
     | bit(SIGTTIN)
     | bit(SIGTTOU);
+/// Those that an instruction can raise, which are delivered first.
+pub const SYNCHRONOUS: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGTRAP) | bit(SIGFPE) | bit(SIGSYS);
+/// The kernel clears the other `SA_*` bits, so that a program can tell which it knows.
+const KNOWN_FLAGS: u64 = 0xdc00_0807;
 const MOST_QUEUED: usize = 4096;
 
 pub const fn bit(signal: u32) -> u64 {
@@ -37,7 +41,7 @@ pub struct Action {
 
 impl Action {
     pub fn from_words([handler, flags, restorer, mask]: [u64; 4]) -> Self {
-        Self { handler, flags, restorer, mask: mask & !UNBLOCKABLE }
+        Self { handler, flags: flags & KNOWN_FLAGS, restorer, mask: mask & !UNBLOCKABLE }
     }
 
     pub fn has(&self, flag: u32) -> bool {
@@ -85,10 +89,15 @@ impl Pending {
     }
 
     fn take(&mut self, wanted: u64) -> Option<SignalInfo> {
-        let signal = (self.set & wanted).trailing_zeros() + 1;
-        let info = self.queue.remove(self.queue.iter().position(|info| info.signal == signal)?);
-        if self.queue.iter().all(|other| other.signal != signal) {
-            self.set &= !bit(signal);
+        let candidates = self.set & wanted;
+        let first = if candidates & SYNCHRONOUS != 0 { candidates & SYNCHRONOUS } else { candidates };
+        self.remove(|info| info.signal == first.trailing_zeros() + 1)
+    }
+
+    pub fn remove(&mut self, is_wanted: impl Fn(&SignalInfo) -> bool) -> Option<SignalInfo> {
+        let info = self.queue.remove(self.queue.iter().position(is_wanted)?);
+        if self.queue.iter().all(|other| other.signal != info.signal) {
+            self.set &= !bit(info.signal);
         }
         Some(info)
     }
@@ -219,9 +228,13 @@ impl World {
         self.threads.iter().find(|(_, thread)| thread.tid == tid).map(|(id, _)| id)
     }
 
+    pub(super) fn process_of(&self, tid: u32) -> Option<usize> {
+        self.find_thread(tid).map(|thread| self.threads[thread].process)
+    }
+
     /// Signal 0 only asks whether the process is there.
     pub(super) fn signal_process(&mut self, pid: u32, info: SignalInfo) -> Answer {
-        match self.find_thread(pid).map(|thread| self.threads[thread].process) {
+        match self.process_of(pid) {
             _ if info.signal > 64 => return Err(EINVAL),
             None => self.signal_neighbour(pid, info.signal)?,
             Some(_) if info.signal == 0 => {}
@@ -230,8 +243,12 @@ impl World {
         Ok(0)
     }
 
-    fn signal_thread(&mut self, tid: u64, info: SignalInfo) -> Answer {
+    /// With a `pid`, the thread has to be that process's.
+    fn signal_thread(&mut self, pid: Option<u64>, tid: u64, info: SignalInfo) -> Answer {
+        let is_elsewhere = |process: usize| pid.is_some_and(|pid| pid as u32 != self.processes[process].pid);
         match self.find_thread(tid as u32) {
+            _ if tid as i32 <= 0 || pid.is_some_and(|pid| pid as i32 <= 0) => Err(EINVAL),
+            Some(thread) if is_elsewhere(self.threads[thread].process) => Err(ESRCH),
             Some(thread) if (1..=64).contains(&info.signal) => {
                 self.send_signal(self.threads[thread].process, Some(thread), info);
                 Ok(0)
@@ -257,11 +274,12 @@ impl World {
 
     pub(super) fn tkill(&mut self, [tid, signal, ..]: Arguments) -> Answer {
         let info = self.signal_from_self(signal as u32, SI_TKILL);
-        self.signal_thread(tid, info)
+        self.signal_thread(None, tid, info)
     }
 
-    pub(super) fn tgkill(&mut self, [_, tid, signal, ..]: Arguments) -> Answer {
-        self.tkill([tid, signal, 0, 0, 0, 0])
+    pub(super) fn tgkill(&mut self, [pid, tid, signal, ..]: Arguments) -> Answer {
+        let info = self.signal_from_self(signal as u32, SI_TKILL);
+        self.signal_thread(Some(pid), tid, info)
     }
 
     fn queued_info(&self, signal: u64, address: u64) -> Result<SignalInfo> {
@@ -272,8 +290,8 @@ impl World {
         self.signal_process(pid as u32, self.queued_info(signal, address)?)
     }
 
-    pub(super) fn rt_tgsigqueueinfo(&mut self, [_, tid, signal, address, ..]: Arguments) -> Answer {
-        self.signal_thread(tid, self.queued_info(signal, address)?)
+    pub(super) fn rt_tgsigqueueinfo(&mut self, [pid, tid, signal, address, ..]: Arguments) -> Answer {
+        self.signal_thread(Some(pid), tid, self.queued_info(signal, address)?)
     }
 
     pub(super) fn rt_sigaction(&mut self, [signal, new, old, size, ..]: Arguments) -> Answer {
@@ -311,8 +329,9 @@ impl World {
         self.user.offer_words(old, [mask]).and(Ok(0))
     }
 
-    pub(super) fn rt_sigpending(&mut self, [address, ..]: Arguments) -> Answer {
-        self.user.put_words(address, [self.pending_signals() & self.thread().signals.mask]).and(Ok(0))
+    pub(super) fn rt_sigpending(&mut self, [address, size, ..]: Arguments) -> Answer {
+        let set = (self.pending_signals() & self.thread().signals.mask).to_le_bytes();
+        self.user.put(address, set.get(..size as usize).ok_or(EINVAL)?).and(Ok(0))
     }
 
     pub(super) fn sigaltstack(&mut self, [new, old, ..]: Arguments) -> Answer {

@@ -1,7 +1,7 @@
 //! Entering and leaving the target's signal handlers, and dying of a signal.
 
 use super::context::{FLAGS, RAX, RDI, RDX, RIP, RSI, RSP, USER_FLAGS, Vectors};
-use super::signal::{Action, DEFAULT, IGNORE, SignalInfo, SignalStack, bit};
+use super::signal::{Action, DEFAULT, IGNORE, SYNCHRONOUS, SignalInfo, SignalStack, bit};
 use super::{Answer, Arguments, NO_RETURN, World};
 use crate::abi::ring::End;
 use crate::linux::*;
@@ -12,6 +12,7 @@ const UCONTEXT: usize = 38;
 const STACK_AT: usize = 2;
 const REGISTERS_AT: usize = 5;
 const CAUSE_AT: usize = 24;
+const EXCEPTION_AT: usize = 25;
 const FAULT_ADDRESS_AT: usize = 27;
 const VECTORS_AT: usize = 28;
 const MASK_AT: usize = 37;
@@ -20,7 +21,18 @@ const FRAME_SIZE: u64 = (1 + UCONTEXT as u64 + 16) * 8;
 /// A stack pointer further than this below a handler's frame is on another stack.
 const HANDLER_DEPTH: u64 = 1 << 18;
 
-const FAULTS: u64 = bit(SIGSEGV) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE) | bit(SIGTRAP) | bit(SIGABRT) | bit(SIGSYS);
+const FAULTS: u64 = SYNCHRONOUS | bit(SIGABRT);
+
+/// The processor's exception that is behind a signal.
+fn exception(info: SignalInfo) -> u64 {
+    match (info.signal, info.code) {
+        (SIGTRAP, 1..) => 3,
+        (SIGILL, 1..) => 6,
+        (SIGSEGV, SI_KERNEL) => 13,
+        (SIGSEGV | SIGBUS, 1..) => 14,
+        _ => 0,
+    }
+}
 
 /// A crash, unless the handler recovers from it.
 #[derive(Clone, Copy)]
@@ -95,9 +107,11 @@ impl World {
         let frame = (vectors.wrapping_sub(FRAME_SIZE) & !15).wrapping_sub(8);
 
         let mut ucontext = [0; UCONTEXT];
-        ucontext[STACK_AT..][..3].copy_from_slice(&signals.stack.words(rsp));
+        // The frame never says `SS_ONSTACK`.
+        ucontext[STACK_AT..][..3].copy_from_slice(&signals.stack.words(0));
         ucontext[REGISTERS_AT..][..18].copy_from_slice(&context.registers);
         [ucontext[FAULT_ADDRESS_AT], ucontext[CAUSE_AT]] = info.fields;
+        ucontext[EXCEPTION_AT] = exception(info);
         ucontext[VECTORS_AT] = vectors;
         ucontext[MASK_AT] = signals.saved_mask.take().unwrap_or(signals.mask);
         let (ucontext_at, info_at) = (frame.wrapping_add(8), frame.wrapping_add(8 + UCONTEXT as u64 * 8));

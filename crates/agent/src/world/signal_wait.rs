@@ -48,7 +48,10 @@ impl World {
         self.pause(arguments)
     }
 
-    pub(super) fn rt_sigtimedwait(&mut self, arguments @ [set, address, timeout, ..]: Arguments) -> Answer {
+    pub(super) fn rt_sigtimedwait(&mut self, arguments @ [set, address, timeout, size, ..]: Arguments) -> Answer {
+        if size != 8 {
+            return Err(EINVAL);
+        }
         let (wanted, timeout) = (self.user.u64(set)?, self.user.timeout(timeout)?);
         match self.take_signal(wanted) {
             Some(info) => self.user.offer_words(address, info.words()).and(Ok(info.signal.into())),
@@ -58,7 +61,7 @@ impl World {
     }
 
     pub(super) fn signalfd4(&mut self, [fd, set, size, flags, ..]: Arguments) -> Answer {
-        if size != 8 {
+        if size != 8 || flags as u32 & !(O_NONBLOCK | O_CLOEXEC) != 0 {
             return Err(EINVAL);
         }
         let wanted = self.user.u64(set)?;

@@ -47,7 +47,8 @@ rows! {
     Modelled {
         0 read, 1 write, 17 pread64, 18 pwrite64, 19 readv, 20 writev, 295 preadv, 296 pwritev,
         327 preadv2 ("the flags are ignored"), 328 pwritev2 ("the flags are ignored"),
-        3 close, 436 close_range, 32 dup, 33 dup2, 292 dup3,
+        40 sendfile ("only from a regular file, and 4 MiB at a time"), 326 copy_file_range ("4 MiB at a time"),
+        3 close ("a call that waits in another thread does not keep the file open"), 436 close_range, 32 dup, 33 dup2, 292 dup3,
         72 fcntl ("leases, owners and notification are refused"),
         16 ioctl ("only `FIONREAD`, `FIONBIO`, `FIOCLEX`, `FIONCLEX` and `SIOCOUTQ`; nothing is a terminal"),
         22 pipe, 293 pipe2 ("`O_DIRECT` is refused; a pipe fills by bytes, not by pages"),
@@ -56,17 +57,24 @@ rows! {
         253 inotify_init ("no event ever comes"), 294 inotify_init1 ("no event ever comes"), 254 inotify_add_watch,
 
         7 poll, 271 ppoll, 23 select, 270 pselect6,
-        213 epoll_create, 291 epoll_create1, 233 epoll_ctl, 232 epoll_wait, 281 epoll_pwait, 441 epoll_pwait2,
+        213 epoll_create, 291 epoll_create1,
+        233 epoll_ctl ("where `kcmp` is denied, a watch whose descriptor was closed before the snapshot \
+            may be put on the wrong file"),
+        232 epoll_wait ("a write that fails makes no edge"),
+        281 epoll_pwait, 441 epoll_pwait2,
 
         41 socket ("Unix, TCP and UDP only") => World::new_socket, 53 socketpair, 49 bind,
         50 listen ("the backlog has no limit"),
-        42 connect ("a frozen process accepts and never answers"), 43 accept, 288 accept4, 48 shutdown,
+        42 connect ("a frozen process accepts and never answers; \
+            a connection that waited in a backlog at the snapshot is taken to be a frozen process's"), 43 accept, 288 accept4, 48 shutdown,
         51 getsockname, 52 getpeername, 55 getsockopt,
         54 setsockopt ("options other than timeouts, buffer sizes and `SO_PASSCRED` are only stored"),
         44 sendto ("`MSG_OOB` is refused; a buffer fills at about the kernel's size"), 46 sendmsg, 307 sendmmsg,
         45 recvfrom, 47 recvmsg, 299 recvmmsg ("only the first message is waited for"),
 
-        2 open, 85 creat, 257 openat ("named pipes, and devices other than null, zero, full and random, are refused"),
+        2 open, 85 creat,
+        257 openat ("named pipes, and devices other than null, zero, full and random, are refused; \
+            but for the process's own descriptors, `/proc` does not follow a run"),
         437 openat2 ("mount points are not told apart"), 319 memfd_create,
         8 lseek ("a file has no holes"), 76 truncate, 77 ftruncate, 285 fallocate ("only growing and punching holes"),
         74 fsync, 75 fdatasync => World::fsync, 73 flock ("locks of frozen processes are not seen"),
@@ -74,7 +82,7 @@ rows! {
         21 access, 269 faccessat, 439 faccessat2 ("mode bits decide, not access control lists"),
         89 readlink, 267 readlinkat, 217 getdents64,
         83 mkdir, 258 mkdirat, 133 mknod, 259 mknodat, 88 symlink, 266 symlinkat, 86 link, 265 linkat,
-        84 rmdir, 87 unlink, 263 unlinkat, 82 rename, 264 renameat, 316 renameat2 ("never fails with `EXDEV`"),
+        84 rmdir, 87 unlink, 263 unlinkat, 82 rename, 264 renameat, 316 renameat2,
         90 chmod, 91 fchmod, 268 fchmodat, 452 fchmodat2, 92 chown, 93 fchown, 94 lchown, 260 fchownat, 280 utimensat,
         191 getxattr ("no file has any"), 192 lgetxattr ("no file has any") => World::getxattr,
         193 fgetxattr ("no file has any"),
@@ -89,15 +97,16 @@ rows! {
 
         13 rt_sigaction, 14 rt_sigprocmask, 15 rt_sigreturn, 127 rt_sigpending, 131 sigaltstack,
         34 pause, 130 rt_sigsuspend, 128 rt_sigtimedwait,
-        62 kill ("a frozen process dies of the signals that ask it to end, and ignores the rest; nothing stops"),
-        200 tkill, 234 tgkill, 129 rt_sigqueueinfo, 297 rt_tgsigqueueinfo,
+        62 kill ("a frozen process dies of the signals that ask it to end, and ignores the rest; \
+            nothing stops, and permission is not checked"),
+        200 tkill, 234 tgkill, 129 rt_sigqueueinfo ("`si_errno` is lost"), 297 rt_tgsigqueueinfo,
 
         228 clock_gettime, 96 gettimeofday, 201 time, 100 times, 98 getrusage ("user time only"),
         35 nanosleep, 230 clock_nanosleep, 37 alarm, 36 getitimer, 38 setitimer ("CPU-time timers never fire"),
         222 timer_create, 223 timer_settime, 224 timer_gettime, 225 timer_getoverrun, 226 timer_delete,
         318 getrandom ("seeded: the same in every run"),
 
-        39 getpid, 186 gettid, 110 getppid, 121 getpgid, 111 getpgrp => World::getpgid, 109 setpgid,
+        39 getpid, 186 gettid, 110 getppid, 121 getpgid, 111 getpgrp, 109 setpgid,
         124 getsid, 112 setsid,
         102 getuid => World::get_id::<USER, 0>, 107 geteuid => World::get_id::<USER, 1>,
         104 getgid => World::get_id::<GROUP, 0>, 108 getegid => World::get_id::<GROUP, 1>,
@@ -114,7 +123,8 @@ rows! {
     }
     Journalled {
         9 mmap ("a read-only shared mapping of a real file does not show later writes"),
-        11 munmap ("addresses that the snapshot had mapped are not used again"), 10 mprotect, 12 brk,
+        11 munmap ("addresses that the snapshot had mapped are not used again"),
+        10 mprotect ("a range with a hole in it is left wholly unchanged"), 12 brk,
         25 mremap ("a mapping from the snapshot grows only by moving"), 28 madvise ("`MADV_REMOVE` is refused"),
     }
     PassedThrough {

@@ -87,13 +87,21 @@ impl World {
         if count == 0 || timer.signal == 0 {
             return;
         }
-        timer.overruns = (count - 1).min(i32::MAX as u64) as u32;
-        let (code, fields) = match timer.id {
-            Some(id) => (SI_TIMER, [u64::from(id) | u64::from(timer.overruns) << 32, timer.value]),
-            None => (SI_KERNEL, [0; 2]),
+        let (id, signal, value, tid) = (timer.id, timer.signal, timer.value, timer.tid);
+        let thread = tid.and_then(|tid| self.find_thread(tid));
+        let Some(id) = id else {
+            return self.send_signal(process, thread, SignalInfo { signal, code: SI_KERNEL, fields: [0; 2] });
         };
-        let (info, tid) = (SignalInfo { signal: timer.signal, code, fields }, timer.tid);
-        self.send_signal(process, tid.and_then(|tid| self.find_thread(tid)), info);
+        // A timer has one signal pending at most, which counts the expiries that it stands for.
+        let pending = match thread {
+            Some(thread) => &mut self.threads[thread].signals.pending,
+            None => &mut self.processes[process].pending,
+        };
+        let earlier = pending.remove(|info| info.code == SI_TIMER && info.fields[0] as u32 == id);
+        let overruns = (earlier.map_or(0, |info| (info.fields[0] >> 32) + 1) + count - 1).min(i32::MAX as u64);
+        self.processes[process].timers[index].overruns = overruns as u32;
+        let fields = [u64::from(id) | overruns << 32, value];
+        self.send_signal(process, thread, SignalInfo { signal, code: SI_TIMER, fields });
     }
 
     /// Reads an `itimerspec` (`unit` 1) or `itimerval` (`unit` 1000).
@@ -138,6 +146,9 @@ impl World {
 
     pub(super) fn timerfd_settime(&mut self, [fd, flags, new, old, ..]: Arguments) -> Answer {
         let (file, now) = (self.file(fd)?, self.clock.now);
+        if flags as u32 & !(TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET) != 0 {
+            return Err(EINVAL);
+        }
         let clock = self.timerfd(file)?.clock;
         let timer = self.read_timer(new, 1, clock, flags as u32 & TFD_TIMER_ABSTIME != 0)?;
         let timerfd = self.current_timerfd(file)?;
@@ -190,12 +201,14 @@ impl World {
             which if which <= ITIMER_PROF => Timer::default(),
             _ => return Err(EINVAL),
         };
-        self.user.offer_words(address, timer.setting(self.clock.now, timeval)).and(Ok(0))
+        self.user.put_words(address, timer.setting(self.clock.now, timeval)).and(Ok(0))
     }
 
     pub(super) fn setitimer(&mut self, [which, new, old, ..]: Arguments) -> Answer {
         let timer = if new == 0 { Timer::default() } else { self.read_timer(new, 1000, CLOCK_MONOTONIC, false)? };
-        self.getitimer([which, old, 0, 0, 0, 0])?;
+        if old != 0 || which as u32 > ITIMER_PROF {
+            self.getitimer([which, old, 0, 0, 0, 0])?;
+        }
         if which as u32 == ITIMER_REAL {
             *self.alarm_timer() = Timer { interval: timer.deadline.map_or(0, |_| timer.interval), ..timer };
         }
@@ -204,7 +217,9 @@ impl World {
 
     pub(super) fn timer_create(&mut self, [clock, event, result, ..]: Arguments) -> Answer {
         self.clock.read(clock as u32)?;
-        let id = self.process().timers.iter().filter_map(|timer| timer.id).max().map_or(0, |id| id + 1);
+        let process = self.process();
+        let id = process.timers.iter().filter_map(|timer| Some(timer.id? + 1)).fold(process.next_timer, u32::max);
+        process.next_timer = id + 1;
         let mut timer =
             SignalTimer { id: Some(id), clock: clock as u32, value: id.into(), ..SignalTimer::alarm(Timer::default()) };
         if event != 0 {
@@ -214,7 +229,9 @@ impl World {
                 SIGEV_NONE => timer.signal = 0,
                 _ if !(1..=64).contains(&timer.signal) => return Err(EINVAL),
                 SIGEV_SIGNAL => {}
-                SIGEV_THREAD_ID => timer.tid = Some(u32_at(&event, 16)),
+                SIGEV_THREAD_ID if self.process_of(u32_at(&event, 16)) == Some(self.active) => {
+                    timer.tid = Some(u32_at(&event, 16))
+                }
                 _ => return Err(EINVAL),
             }
         }
@@ -225,6 +242,9 @@ impl World {
 
     pub(super) fn timer_settime(&mut self, [id, flags, new, old, ..]: Arguments) -> Answer {
         let (clock, now) = (self.signal_timer(id)?.clock, self.clock.now);
+        if new == 0 {
+            return Err(EINVAL);
+        }
         let timer = self.read_timer(new, 1, clock, flags as u32 & TIMER_ABSTIME != 0)?;
         let previous = core::mem::replace(&mut self.signal_timer(id)?.timer, timer);
         self.skip_to(now);

@@ -28,6 +28,23 @@ pub fn total(spans: &[Span]) -> usize {
     spans.iter().map(|span| span.length).sum()
 }
 
+/// The bytes of a write.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Target(&'a [Span]),
+    /// What the world has read for the target, as for `sendfile`.
+    Own(&'a [u8]),
+}
+
+impl Source<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::Target(spans) => total(spans),
+            Self::Own(bytes) => bytes.len(),
+        }
+    }
+}
+
 /// The parts of `spans` that hold `length` bytes after the first `skip`, with each one's offset in those bytes.
 fn pieces(spans: &[Span], mut skip: usize, length: usize) -> impl Iterator<Item = (u64, core::ops::Range<usize>)> {
     let mut done = 0;
@@ -161,7 +178,16 @@ impl User {
         pieces(spans, skip, bytes.len()).try_for_each(|(address, part)| self.0.write(address, &bytes[part]))
     }
 
-    pub fn gather(self, spans: &[Span], skip: usize, bytes: &mut [u8]) -> Result<()> {
-        pieces(spans, skip, bytes.len()).try_for_each(|(address, part)| self.0.read(address, &mut bytes[part]))
+    #[inline]
+    pub fn gather(self, source: Source, skip: usize, bytes: &mut [u8]) -> Result<()> {
+        match source {
+            Source::Target(spans) => {
+                pieces(spans, skip, bytes.len()).try_for_each(|(address, part)| self.0.read(address, &mut bytes[part]))
+            }
+            Source::Own(own) => {
+                bytes.copy_from_slice(&own[skip..][..bytes.len()]);
+                Ok(())
+            }
+        }
     }
 }

@@ -47,13 +47,17 @@ impl World {
     }
 
     fn describe_file_system(&mut self, inode: InodeId, address: u64) -> Answer {
-        const TMPFS_MAGIC: u64 = 0x0102_1994;
         let real =
             self.lineage(inode).find_map(|inode| if let InodeId::Real(real) = inode { Some(real) } else { None });
         let mut words = self.host.file_system(real.unwrap_or(RealFile::ROOT))?;
-        if self.fs.changed.get(&inode).is_some_and(|inode| inode.seals.is_some()) {
-            words[0] = TMPFS_MAGIC;
+        words[0] = match (inode, self.describe(inode).kind()) {
+            (InodeId::Anonymous(_), S_IFSOCK) => SOCKFS_MAGIC,
+            (InodeId::Anonymous(_), S_IFIFO) => PIPEFS_MAGIC,
+            (InodeId::Anonymous(_), _) => ANON_INODE_FS_MAGIC,
+            _ if self.fs.changed.get(&inode).is_some_and(|inode| inode.seals.is_some()) => TMPFS_MAGIC,
+            _ => words[0] as u32,
         }
+        .into();
         self.user.put_words(address, words).and(Ok(0))
     }
 
@@ -94,8 +98,10 @@ impl World {
         if room as i32 <= 0 {
             return Err(EINVAL);
         }
-        let link = self.resolve(folder, &self.user.path(path)?, false)?;
-        let mut target = self.link_target(link)?;
+        let mut target = match &self.user.path(path)?[..] {
+            b"" => self.link_target(self.inode_of(folder)?).or(Err(ENOENT)),
+            path => self.resolve(folder, path, false).and_then(|link| self.link_target(link)),
+        }?;
         target.truncate(room as u32 as usize);
         self.user.put(address, &target).and(Ok(target.len() as u64))
     }
@@ -104,23 +110,27 @@ impl World {
         self.readlinkat([HERE, path, address, room, 0, 0])
     }
 
-    /// Changes an inode as only its owner may. Sockets and the like accept it and stay as they are.
-    fn change_inode(&mut self, folder: u64, path: u64, flags: u64, change: impl FnOnce(&mut Stat)) -> Answer {
-        let (inode, now) = (self.resolve_at(folder, path, flags as u32)?, self.clock.wall_time());
-        if matches!(inode, InodeId::Anonymous(_)) {
-            return Ok(0);
+    fn check_owner(&mut self, inode: InodeId) -> Result<()> {
+        if [0, self.describe(inode).uid].contains(&self.identity().uid_for_files()) { Ok(()) } else { Err(EPERM) }
+    }
+
+    /// Sockets and the like accept a change and stay as they are.
+    fn change_inode(&mut self, inode: InodeId, change: impl FnOnce(&mut Stat)) -> Answer {
+        if !matches!(inode, InodeId::Anonymous(_)) {
+            let stat = &mut self.fs.inode(inode)?.stat;
+            stat.times[2] = self.clock.wall_time();
+            change(stat);
         }
-        if ![0, self.fs.stat(inode).uid].contains(&self.identity().uid_for_files()) {
-            return Err(EPERM);
-        }
-        let stat = &mut self.fs.inode(inode)?.stat;
-        stat.times[2] = now;
-        change(stat);
         Ok(0)
     }
 
     pub(in super::super) fn fchmodat2(&mut self, [folder, path, mode, flags, ..]: Arguments) -> Answer {
-        self.change_inode(folder, path, flags, |stat| stat.mode = stat.kind() | mode as u32 & 0o7777)
+        let inode = self.resolve_at(folder, path, flags as u32)?;
+        if self.fs.stat(inode).kind() == S_IFLNK {
+            return Err(EOPNOTSUPP);
+        }
+        self.check_owner(inode)?;
+        self.change_inode(inode, |stat| stat.mode = stat.kind() | mode as u32 & 0o7777)
     }
 
     pub(in super::super) fn fchmodat(&mut self, [folder, path, mode, ..]: Arguments) -> Answer {
@@ -138,14 +148,21 @@ impl World {
 
     pub(in super::super) fn fchownat(&mut self, [folder, path, uid, gid, flags, _]: Arguments) -> Answer {
         let [uid, gid] = [uid, gid].map(|id| Some(id as u32).filter(|&id| id != u32::MAX));
+        let inode = self.resolve_at(folder, path, flags as u32)?;
+        if uid.or(gid).is_some() {
+            self.check_owner(inode)?;
+        }
         let identity = self.identity();
         let is_own =
             uid.is_none_or(|uid| uid == identity.uid_for_files()) && gid.is_none_or(|gid| identity.is_in_group(gid));
         if !is_own && !identity.is_privileged() {
             return Err(EPERM);
         }
-        self.change_inode(folder, path, flags, |stat| {
-            (stat.uid, stat.gid) = (uid.unwrap_or(stat.uid), gid.unwrap_or(stat.gid))
+        self.change_inode(inode, |stat| {
+            (stat.uid, stat.gid) = (uid.unwrap_or(stat.uid), gid.unwrap_or(stat.gid));
+            if !stat.is_directory() {
+                stat.mode &= !(S_ISUID | if stat.mode & S_IXGRP != 0 { S_ISGID } else { 0 });
+            }
         })
     }
 
@@ -172,7 +189,13 @@ impl World {
             _ => duration(time, 1).map(Some),
         });
         let (accessed, modified) = (accessed?, modified?);
-        self.change_inode(folder, path, if path == 0 { ITSELF } else { flags }, |stat| {
+        let inode =
+            self.resolve_at(folder, path, if path == 0 && folder as i32 != AT_FDCWD { ITSELF } else { flags } as u32)?;
+        // Whoever may write to a file may touch it.
+        let only_touches = [b, d] == [UTIME_NOW; 2];
+        self.check_owner(inode)
+            .or_else(|error| if only_touches { self.check_access(inode, W_OK) } else { Err(error) })?;
+        self.change_inode(inode, |stat| {
             stat.times = [accessed.unwrap_or(stat.times[0]), modified.unwrap_or(stat.times[1]), stat.times[2]];
         })
     }

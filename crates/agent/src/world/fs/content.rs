@@ -1,9 +1,9 @@
 //! The bytes of a regular file.
 
 use super::super::host::{Change, Host, RealFile};
+use super::pages::Pages;
 use crate::linux::{PAGE, Result};
-use alloc::{collections::BTreeMap, vec, vec::Vec};
-use core::ops::Range;
+use alloc::vec;
 
 /// What lies under the pages that a run has written.
 #[derive(Clone, Copy)]
@@ -22,60 +22,42 @@ pub enum Base {
     },
 }
 
-pub struct Content {
-    pub base: Base,
-    /// By page number. What a page lacks at its end is zeros.
-    pages: BTreeMap<u64, Vec<u8>>,
+impl Base {
+    fn read(self, host: &dyn Host, offset: u64, into: &mut [u8]) -> Result<()> {
+        let count = match self {
+            Self::Nothing => 0,
+            Self::Real { file, length } => {
+                let valid = length.saturating_sub(offset).min(into.len() as u64) as usize;
+                host.read_file(file, offset, &mut into[..valid])?
+            }
+            Self::Memory { fd, .. } => host.read_memory(fd, offset, into)?,
+        };
+        into[count..].fill(0);
+        Ok(())
+    }
 }
 
-/// For each page that `length` bytes at `offset` touch: its number, where they start in it, and which of them fall in it.
-fn by_page(offset: u64, length: usize) -> impl Iterator<Item = (u64, usize, Range<usize>)> {
-    let mut done = 0;
-    core::iter::from_fn(move || {
-        let at = offset + done as u64;
-        let within = (at % PAGE) as usize;
-        let count = (PAGE as usize - within).min(length - done);
-        done += count;
-        (count > 0).then_some((at / PAGE, within, done - count..done))
-    })
+pub struct Content {
+    pub base: Base,
+    pages: Pages,
 }
 
 impl Content {
     pub fn over(base: Base) -> Self {
-        Self { base, pages: BTreeMap::new() }
+        Self { base, pages: Pages::default() }
     }
 
     /// The real file, if that is still all there is to a file of this size.
     pub fn unchanged(&self, size: u64) -> Option<RealFile> {
         match self.base {
-            Base::Real { file, length } if self.pages.is_empty() && length == size => Some(file),
+            Base::Real { file, length } if self.pages.0.is_empty() && length == size => Some(file),
             _ => None,
         }
     }
 
-    fn read_base(&self, host: &dyn Host, offset: u64, into: &mut [u8]) -> Result<()> {
-        let count = match self.base {
-            Base::Nothing => 0,
-            Base::Real { file, length } => {
-                let valid = length.saturating_sub(offset).min(into.len() as u64) as usize;
-                host.read_file(file, offset, &mut into[..valid])?
-            }
-            Base::Memory { fd, .. } => host.read_memory(fd, offset, into)?,
-        };
-        into[count..].fill(0);
-        Ok(())
-    }
-
     pub fn read(&self, host: &dyn Host, offset: u64, into: &mut [u8]) -> Result<()> {
-        self.read_base(host, offset, into)?;
-        for (number, within, part) in by_page(offset, into.len()) {
-            if let Some(page) = self.pages.get(&number) {
-                let (stored, into) = (page.get(within..).unwrap_or_default(), &mut into[part]);
-                let count = stored.len().min(into.len());
-                into[..count].copy_from_slice(&stored[..count]);
-                into[count..].fill(0);
-            }
-        }
+        self.base.read(host, offset, into)?;
+        self.pages.read(offset, into);
         Ok(())
     }
 
@@ -87,19 +69,12 @@ impl Content {
             }
             return host.write_memory(fd, offset, bytes).map(drop);
         }
-        for (number, within, part) in by_page(offset, bytes.len()) {
-            if !self.pages.contains_key(&number) {
-                let below =
-                    if let Base::Real { length, .. } = self.base { length.saturating_sub(number * PAGE) } else { 0 };
-                let mut page = vec![0; below.min(PAGE) as usize];
-                self.read_base(host, number * PAGE, &mut page)?;
-                self.pages.insert(number, page);
-            }
-            let page = self.pages.entry(number).or_default();
-            page.resize(page.len().max(within + part.len()), 0);
-            page[within..][..part.len()].copy_from_slice(&bytes[part]);
-        }
-        Ok(())
+        let base = self.base;
+        self.pages.write(offset, bytes, |start| {
+            let below = if let Base::Real { length, .. } = base { length.saturating_sub(start) } else { 0 };
+            let mut page = vec![0; below.min(PAGE) as usize];
+            base.read(host, start, &mut page).and(Ok(page))
+        })
     }
 
     pub fn resize(&mut self, host: &dyn Host, old_size: u64, size: u64) -> Result<()> {
@@ -115,10 +90,7 @@ impl Content {
             }
         }
         if size < old_size {
-            self.pages.split_off(&size.div_ceil(PAGE));
-            if let Some(last) = self.pages.get_mut(&(size / PAGE)) {
-                last.truncate((size % PAGE) as usize);
-            }
+            self.pages.truncate(size);
         }
         Ok(())
     }
@@ -135,11 +107,11 @@ impl Content {
             let mut chunk = vec![0; length.min(CHUNK) as usize];
             for offset in (0..length).step_by(CHUNK as usize) {
                 chunk.truncate((length - offset).min(CHUNK) as usize);
-                self.read_base(host, offset, &mut chunk)?;
+                self.base.read(host, offset, &mut chunk)?;
                 host.write_memory(fd, offset, &chunk)?;
             }
         }
-        for (number, page) in core::mem::take(&mut self.pages) {
+        for (number, page) in core::mem::take(&mut self.pages.0) {
             host.write_memory(fd, number * PAGE, &page)?;
         }
         self.base = Base::Memory { fd, lasts };

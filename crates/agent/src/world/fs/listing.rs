@@ -122,8 +122,9 @@ impl World {
 
     pub(in super::super) fn getcwd(&mut self, [address, room, ..]: Arguments) -> Answer {
         let folder = self.process().inherited.directory;
-        let mut path = self.path_of(folder);
-        path.push(0);
+        let root = self.process().inherited.root;
+        let top = self.lineage(folder).last().map_or(folder, |ancestor| self.fs.location(ancestor).0);
+        let path = [if top == root { &b""[..] } else { b"(unreachable)" }, &self.path_of(folder), b"\0"].concat();
         match () {
             _ if self.fs.stat(folder).links == 0 => Err(ENOENT),
             _ if path.len() as u64 > room => Err(ERANGE),

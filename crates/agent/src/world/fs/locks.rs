@@ -37,7 +37,8 @@ impl Locks {
     fn conflict(&self, wanted: &Lock) -> Option<&Lock> {
         let is_whole = |lock: &Lock| matches!(lock.owner, Owner::WholeFile(_));
         let rivals = self.0.iter().filter(|held| held.owner != wanted.owner && is_whole(held) == is_whole(wanted));
-        rivals.into_iter().find(|held| held.overlaps(wanted) && (held.exclusive || wanted.exclusive))
+        let conflicts = rivals.filter(|held| held.overlaps(wanted) && (held.exclusive || wanted.exclusive));
+        conflicts.min_by_key(|held| held.range.start)
     }
 
     /// Takes the range out of what its owner holds.
@@ -48,6 +49,19 @@ impl Locks {
             let rests = [held.range.start..cleared.range.start, cleared.range.end..held.range.end];
             self.0.extend(rests.into_iter().filter(|range| !range.is_empty()).map(|range| Lock { range, ..held }));
         }
+    }
+
+    /// Adds a lock in the place of what its owner held there, and joins it with like ones that it touches.
+    fn add(&mut self, mut added: Lock) {
+        self.clear(&added);
+        let (likeness, Range { start, end }) = ((added.inode, added.owner, added.exclusive), added.range.clone());
+        let touches = |held: &mut Lock| {
+            (held.inode, held.owner, held.exclusive) == likeness && (held.range.end == start || held.range.start == end)
+        };
+        for held in self.0.extract_if(.., touches) {
+            added.range = added.range.start.min(held.range.start)..added.range.end.max(held.range.end);
+        }
+        self.0.push(added);
     }
 
     pub fn release_process(&mut self, pid: u32, inode: Option<InodeId>) {
@@ -79,8 +93,11 @@ impl World {
         if !unlocks && self.fs.locks.conflict(&lock).is_some() {
             return Err(if waits { self.block(Wait::Lock, Restart::IfAsked) } else { EAGAIN });
         }
-        self.fs.locks.clear(&lock);
-        self.fs.locks.0.extend((!unlocks).then_some(lock));
+        if unlocks {
+            self.fs.locks.clear(&lock)
+        } else {
+            self.fs.locks.add(lock)
+        }
         self.wake_lock_waiters();
         Ok(0)
     }
@@ -111,6 +128,8 @@ impl World {
         let owner = if command >= F_OFD_GETLK { Owner::OpenFile(file) } else { Owner::Process(self.process().pid) };
         let lock = Lock { inode, owner, range, exclusive: kind == F_WRLCK };
         match command {
+            F_GETLK if kind == F_UNLCK => Err(EINVAL),
+            F_OFD_GETLK.. if pid as u32 != 0 => Err(EINVAL),
             F_GETLK | F_OFD_GETLK => match self.fs.locks.conflict(&lock) {
                 None => self.user.put(address, &(F_UNLCK as u16).to_le_bytes()).and(Ok(0)),
                 Some(Lock { owner, range, exclusive, .. }) => {
@@ -124,5 +143,53 @@ impl World {
             _ if kind == F_WRLCK && !self.files[file].is_writable() => Err(EBADF),
             _ => self.set_lock(lock, kind == F_UNLCK, matches!(command, F_SETLKW | F_OFD_SETLKW)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::random::Random;
+
+    const SIZE: usize = 24;
+
+    fn lock(owner: u64, range: Range<u64>, exclusive: bool) -> Lock {
+        Lock { inode: InodeId::New(1), owner: Owner::Process(owner as u32), range, exclusive }
+    }
+
+    #[test]
+    fn ranges_agree_with_a_lock_on_each_byte() {
+        for seed in 0..200 {
+            let (mut random, mut locks) = (Random(seed), Locks::default());
+            // For each owner and byte, whether it is held, and exclusively.
+            let mut held = [[None; SIZE]; 3];
+            for _ in 0..100 {
+                let (owner, start, exclusive) = (random.below(3), random.below(SIZE as u64), random.below(3) == 0);
+                let end = start + 1 + random.below(SIZE as u64 - start);
+                let (wanted, bytes) = (lock(owner, start..end, exclusive), start as usize..end as usize);
+                let others = (0..).zip(&held).filter(|(other, _)| *other != owner);
+                let is_barred =
+                    others.flat_map(|(_, row)| row[bytes.clone()].iter().flatten()).any(|&one| one || exclusive);
+                assert_eq!(locks.conflict(&wanted).is_some(), is_barred, "seed {seed}");
+                let outcome = (!is_barred && random.below(3) > 0).then_some(exclusive);
+                if outcome.is_some() {
+                    locks.add(wanted)
+                } else {
+                    locks.clear(&wanted)
+                }
+                held[owner as usize][bytes].fill(outcome);
+
+                // Each run of like bytes is exactly one lock.
+                let runs = held.iter().flat_map(|row| row.chunk_by(|one, next| one == next));
+                assert_eq!(locks.0.len(), runs.filter(|run| run[0].is_some()).count(), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_lock_on_the_whole_file_does_not_meet_one_on_a_range() {
+        let locks = Locks([lock(1, 0..u64::MAX, true)].into());
+        assert!(locks.conflict(&Lock { owner: Owner::WholeFile(7), ..lock(2, 0..u64::MAX, true) }).is_none());
+        assert!(locks.conflict(&Lock { owner: Owner::OpenFile(7), ..lock(2, 5..6, false) }).is_some());
     }
 }

@@ -2,10 +2,12 @@
 
 mod attributes;
 mod content;
+mod copy;
 mod listing;
 mod locks;
 mod names;
 mod open;
+mod pages;
 mod path;
 mod regular;
 
@@ -109,6 +111,13 @@ impl FileSystem {
             }
             _ => (id, &[]),
         }
+    }
+
+    /// Tells file systems apart. Under an overlay only folders have a device that does.
+    fn volume(&self, id: InodeId) -> u64 {
+        let stat = self.stat(id);
+        let speaks_for_itself = stat.is_directory() || stat.device == MEMORY_DEVICE;
+        if speaks_for_itself { stat.device } else { self.stat(self.location(id).0).device }
     }
 
     fn changes(&self, folder: InodeId) -> Option<&BTreeMap<Vec<u8>, Change>> {

@@ -1,6 +1,7 @@
 //! Making, removing and renaming the names in folders.
 
 use super::super::{Answer, Arguments, World};
+use super::open::TEMPORARY;
 use super::path::Place;
 use super::{Base, Body, Content, Inode, InodeId};
 use crate::linux::{errno::*, *};
@@ -20,19 +21,23 @@ impl World {
     /// It has no name in `parent` yet.
     pub(super) fn new_inode(&mut self, parent: InodeId, name: &[u8], new: NewInode, mode: u32) -> InodeId {
         let (owner, mode) = (self.credentials(), mode & 0o7777 & !self.process().inherited.umask);
+        let above = self.fs.stat(parent);
+        let handed_down = above.mode & S_ISGID;
         let (mode, size, body) = match new {
             NewInode::File => (S_IFREG | mode, 0, Body::File(Content::over(Base::Nothing))),
-            NewInode::Folder => (S_IFDIR | mode, PAGE, Body::Folder(BTreeMap::new())),
+            NewInode::Folder => {
+                (S_IFDIR | mode & !(S_ISUID | S_ISGID) | handed_down, PAGE, Body::Folder(BTreeMap::new()))
+            }
             NewInode::Link(target) => (S_IFLNK | 0o777, target.len() as u64, Body::Link(target)),
             NewInode::Special(kind) => (kind | mode, 0, Body::Special),
         };
         let stat = Stat {
-            device: self.fs.stat(parent).device,
+            device: above.device,
             inode: self.new_inode_number(),
             links: (mode & S_IFMT == S_IFDIR).into(),
             mode,
             uid: owner.uid,
-            gid: owner.gid,
+            gid: if handed_down != 0 { above.gid } else { owner.gid },
             size,
             times: [self.clock.wall_time(); 3],
             ..Stat::default()
@@ -48,6 +53,13 @@ impl World {
             Stat { links: 0, .. } => Err(ENOENT),
             _ => self.check_access(folder, W_OK | X_OK),
         }
+    }
+
+    fn check_may_remove(&mut self, folder: InodeId, inode: InodeId) -> Result<()> {
+        self.check_may_change(folder)?;
+        let (above, uid) = (self.fs.stat(folder), self.identity().uid_for_files());
+        let is_protected = above.mode & S_ISVTX != 0 && ![0, above.uid, self.fs.stat(inode).uid].contains(&uid);
+        if is_protected { Err(EPERM) } else { Ok(()) }
     }
 
     fn attach(&mut self, place: &Place, id: InodeId) -> Result<()> {
@@ -115,7 +127,8 @@ impl World {
         let new = match mode as u32 & S_IFMT {
             0 | S_IFREG => NewInode::File,
             kind @ (S_IFIFO | S_IFSOCK) => NewInode::Special(kind),
-            _ => return Err(EPERM),
+            S_IFDIR | S_IFCHR | S_IFBLK => return Err(EPERM),
+            _ => return Err(EINVAL),
         };
         self.create_at(folder, &self.user.path(path)?, new, mode as u32)
     }
@@ -127,10 +140,15 @@ impl World {
 
     pub(in super::super) fn linkat(&mut self, [old_folder, old_path, folder, path, flags, _]: Arguments) -> Answer {
         let follows = flags as u32 & AT_SYMLINK_FOLLOW != 0;
-        let flags = flags as u32 & AT_EMPTY_PATH | if follows { 0 } else { AT_SYMLINK_NOFOLLOW };
+        let flags = flags as u32 & !AT_SYMLINK_FOLLOW | if follows { 0 } else { AT_SYMLINK_NOFOLLOW };
         let (inode, place) = (self.resolve_at(old_folder, old_path, flags)?, self.place_at(folder, path)?);
         self.check_vacant(&place, false)?;
-        if self.fs.stat(inode).is_directory() { Err(EPERM) } else { self.attach(&place, inode).and(Ok(0)) }
+        match self.fs.stat(inode) {
+            _ if self.fs.volume(inode) != self.fs.volume(place.folder) => Err(EXDEV),
+            stat if stat.is_directory() => Err(EPERM),
+            Stat { links: 0, .. } if self.fs.location(inode).1 != TEMPORARY => Err(ENOENT),
+            _ => self.attach(&place, inode).and(Ok(0)),
+        }
     }
 
     pub(in super::super) fn unlinkat(&mut self, [folder, path, flags, ..]: Arguments) -> Answer {
@@ -144,7 +162,7 @@ impl World {
             _ => {}
         }
         let inode = self.existing(&place)?;
-        self.check_may_change(place.folder)?;
+        self.check_may_remove(place.folder, inode)?;
         match (wants_folder, self.fs.stat(inode).is_directory()) {
             (true, false) => Err(ENOTDIR),
             (false, true) => Err(EISDIR),
@@ -157,6 +175,9 @@ impl World {
         if flags > RENAME_EXCHANGE {
             return Err(EINVAL);
         }
+        if self.fs.volume(from.folder) != self.fs.volume(to.folder) {
+            return Err(EXDEV);
+        }
         if !from.is_plain() || !to.is_plain() {
             return Err(if from.is_plain() && flags == RENAME_NOREPLACE { EEXIST } else { EBUSY });
         }
@@ -166,14 +187,17 @@ impl World {
         match to.found {
             Some(_) if flags == RENAME_NOREPLACE => return Err(EEXIST),
             None if flags == RENAME_EXCHANGE => return Err(ENOENT),
-            _ if !is_folder && (from.ends_in_slash || to.ends_in_slash && flags == 0) => return Err(ENOTDIR),
+            _ if !is_folder && (from.ends_in_slash || to.ends_in_slash && flags != RENAME_EXCHANGE) => {
+                return Err(ENOTDIR);
+            }
+            Some(_) if flags == RENAME_EXCHANGE && self.existing(&to).is_err() => return Err(ENOTDIR),
             _ if holds(moved, to.folder) => return Err(EINVAL),
             Some(other) if holds(other, from.folder) => return Err(if flags == 0 { ENOTEMPTY } else { EINVAL }),
             Some(other) if other == moved => return Ok(0),
             _ => {}
         }
-        self.check_may_change(from.folder)?;
-        self.check_may_change(to.folder)?;
+        self.check_may_remove(from.folder, moved)?;
+        self.check_may_remove(to.folder, to.found.unwrap_or(moved))?;
         match to.found.map(|other| (other, self.fs.stat(other).is_directory())) {
             Some((other, _)) if flags == RENAME_EXCHANGE => self.detach(&to, other)?,
             Some((_, false)) if is_folder => return Err(ENOTDIR),

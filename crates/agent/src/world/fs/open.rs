@@ -10,6 +10,10 @@ use crate::linux::{errno::*, *};
 
 /// The flags that only matter while the file is being opened.
 const MOMENTARY: u32 = O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC;
+/// `open` ignores other bits, and `openat2` refuses them.
+const KNOWN: u32 = 0o37777703;
+/// What a file from `O_TMPFILE` is called until it is linked.
+pub const TEMPORARY: &[u8] = b"#0";
 
 impl World {
     /// Has a real file that the target maps be read and written for real, so that both views agree.
@@ -93,7 +97,7 @@ impl World {
                     return Err(EINVAL);
                 }
                 self.check_may_change(folder)?;
-                let inode = self.new_inode(folder, b"#0", NewInode::File, mode);
+                let inode = self.new_inode(folder, TEMPORARY, NewInode::File, mode);
                 self.open_inode(inode, flags)
             }
             _ => self.open_existing(self.existing(&place)?, flags)?,
@@ -102,24 +106,33 @@ impl World {
     }
 
     pub(in super::super) fn openat(&mut self, [folder, path, flags, mode, ..]: Arguments) -> Answer {
-        let (path, flags) = (self.user.path(path)?, flags as u32);
+        let (path, flags) = (self.user.path(path)?, flags as u32 & KNOWN);
         self.free_descriptor(0)?;
-        let place = self.locate(folder, &path, follows(flags) || path.ends_with(b"/"))?;
+        let place = self.locate(folder, &path, follows(flags, &path))?;
         self.open_place(place, flags, mode as u32)
     }
 
-    pub(in super::super) fn openat2(&mut self, [folder, path, how, ..]: Arguments) -> Answer {
-        let (path, [flags, mode, rules]) = (self.user.path(path)?, self.user.words(how)?.map(|word| word as u32));
-        self.free_descriptor(0)?;
-        let (start, mut walk) = (self.inode_of(folder)?, self.ordinary_walk());
-        walk.stays_beneath = rules & RESOLVE_BENEATH != 0;
-        if rules & (RESOLVE_BENEATH | RESOLVE_IN_ROOT) != 0 {
-            walk.root = start;
+    pub(in super::super) fn openat2(&mut self, [folder, path, how, size, ..]: Arguments) -> Answer {
+        const CONFINING: u32 = RESOLVE_BENEATH | RESOLVE_IN_ROOT;
+        let words = if size < 24 { Err(EINVAL) } else { self.user.words(how) }?;
+        let [flags, mode, rules] = words.map(|word| word as u32);
+        let greatest_mode = if flags & (O_CREAT | __O_TMPFILE) != 0 { 0o7777 } else { 0 };
+        let is_known = words[0] & !u64::from(KNOWN) == 0 && words[2] < u64::from(RESOLVE_CACHED) << 1;
+        if !is_known || words[1] > greatest_mode || rules & CONFINING == CONFINING {
+            return Err(EINVAL);
         }
+        let (path, mut walk) = (self.user.path(path)?, self.ordinary_walk());
+        self.free_descriptor(0)?;
+        if rules & CONFINING != 0 {
+            walk.root = self.inode_of(folder)?;
+        }
+        let start = if path.starts_with(b"/") { walk.root } else { self.inode_of(folder)? };
+        walk.stays_beneath = rules & RESOLVE_BENEATH != 0;
+        walk.follows_descriptors = rules & (CONFINING | RESOLVE_NO_MAGICLINKS) == 0;
         if rules & RESOLVE_NO_SYMLINKS != 0 {
             walk.links_left = 0;
         }
-        let place = self.walk(&mut walk, start, &path, follows(flags) || path.ends_with(b"/"))?;
+        let place = self.walk(&mut walk, start, &path, follows(flags, &path))?;
         self.open_place(place, flags, mode)
     }
 
@@ -158,6 +171,9 @@ impl World {
 }
 
 /// Whether an `open` with these flags follows a link at the end of its path.
-fn follows(flags: u32) -> bool {
+fn follows(flags: u32, path: &[u8]) -> bool {
+    if path.ends_with(b"/") {
+        return flags & O_CREAT == 0;
+    }
     flags & O_NOFOLLOW == 0 && flags & (O_CREAT | O_EXCL) != O_CREAT | O_EXCL
 }

@@ -31,6 +31,8 @@ pub struct Walk {
     pub links_left: u32,
     /// Leaving `root` is an error, as `RESOLVE_BENEATH` asks.
     pub stays_beneath: bool,
+    /// Whether the links in `/proc/self/fd` may be followed.
+    pub follows_descriptors: bool,
 }
 
 impl World {
@@ -120,6 +122,9 @@ impl World {
             if let Some(link) = link.filter(|_| !is_last || follows_last) {
                 walk.links_left = walk.links_left.checked_sub(1).ok_or(ELOOP)?;
                 if let InodeId::DescriptorLink(fd) = link {
+                    if !walk.follows_descriptors {
+                        return Err(ELOOP);
+                    }
                     place.found = Some(self.inode_of(fd.into())?);
                 } else {
                     let target = self.link_target(link)?;
@@ -132,7 +137,12 @@ impl World {
     }
 
     pub(super) fn ordinary_walk(&mut self) -> Walk {
-        Walk { root: self.process().inherited.root, links_left: MOST_LINKS, stays_beneath: false }
+        Walk {
+            root: self.process().inherited.root,
+            links_left: MOST_LINKS,
+            stays_beneath: false,
+            follows_descriptors: true,
+        }
     }
 
     pub(super) fn locate(&mut self, folder: u64, path: &[u8], follows_last: bool) -> Result<Place> {
@@ -154,6 +164,9 @@ impl World {
 
     /// For the calls that take `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
     pub(in super::super) fn resolve_at(&mut self, folder: u64, path_at: u64, flags: u32) -> Result<InodeId> {
+        if flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_EACCESS | AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE) != 0 {
+            return Err(EINVAL);
+        }
         let may_be_empty = flags & AT_EMPTY_PATH != 0;
         let path = if may_be_empty && path_at == 0 { Vec::new() } else { self.user.path(path_at)? };
         if may_be_empty && path.is_empty() {

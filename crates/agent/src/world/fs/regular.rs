@@ -1,7 +1,7 @@
 //! Reading, writing, seeking, resizing, sealing and mapping files.
 
 use super::super::open_file::{FileId, Object};
-use super::super::user::{Span, total};
+use super::super::user::{Source, Span, total};
 use super::super::{Answer, Arguments, World};
 use super::{Body, Content, Inode, InodeId};
 use crate::linux::{errno::*, *};
@@ -57,12 +57,12 @@ pub struct Backing {
 }
 
 impl World {
-    fn offset(&mut self, file: FileId) -> Result<&mut u64> {
+    pub(super) fn offset(&mut self, file: FileId) -> Result<&mut u64> {
         if let Object::Inode { offset, .. } = &mut self.files[file].object { Ok(offset) } else { Err(ESPIPE) }
     }
 
     /// Files in `/proc` have more bytes than their size says.
-    fn length(&self, inode: InodeId) -> Result<u64> {
+    pub(super) fn length(&self, inode: InodeId) -> Result<u64> {
         match (self.fs.changed.get(&inode), inode) {
             (None, InodeId::Real(real)) => self.host.length(real),
             _ => Ok(self.fs.stat(inode).size),
@@ -70,7 +70,7 @@ impl World {
     }
 
     /// The bytes must be within the file.
-    fn read_bytes(&self, inode: InodeId, offset: u64, into: &mut [u8]) -> Result<()> {
+    pub(super) fn read_bytes(&self, inode: InodeId, offset: u64, into: &mut [u8]) -> Result<()> {
         match (self.fs.changed.get(&inode).map(|inode| &inode.body), inode) {
             (Some(Body::File(content)), _) => content.read(self.host, offset, into),
             (None, InodeId::Real(real)) => self.host.read_file(real, offset, into).map(drop),
@@ -144,18 +144,21 @@ impl World {
         &mut self,
         file: FileId,
         inode: InodeId,
-        spans: &[Span],
+        source: Source,
         at: Option<u64>,
     ) -> Answer {
-        let (stat, count) = (self.fs.stat(inode), total(spans));
+        let (stat, count) = (self.fs.stat(inode), source.len());
         if let Some(device) = Device::of(&stat) {
             return if device == Device::Full { Err(ENOSPC) } else { Ok(count as u64) };
+        }
+        if at.is_some_and(|at| at + count as u64 > i64::MAX as u64) {
+            return Err(EINVAL);
         }
         let offset = if self.files[file].flags & O_APPEND != 0 { stat.size } else { at.unwrap_or(*self.offset(file)?) };
         let mut chunk = vec![0; count.min(CHUNK)];
         for done in (0..count).step_by(CHUNK) {
             chunk.truncate(count - done);
-            self.user.gather(spans, done, &mut chunk)?;
+            self.user.gather(source, done, &mut chunk)?;
             self.write_bytes(inode, offset + done as u64, &chunk)?;
         }
         if at.is_none() && count > 0 {

@@ -3,7 +3,6 @@
 use super::super::fs::{InodeId, NewInode};
 use super::super::open_file::FileId;
 use super::super::{Answer, Arguments, World};
-use super::Link;
 use crate::linux::{errno::*, *};
 use alloc::{format, vec, vec::Vec};
 
@@ -26,6 +25,17 @@ pub fn unnamed(family: u32) -> Vec<u8> {
     let mut address = vec![0; size];
     address[0] = family as u8;
     address
+}
+
+/// An Internet address with loopback in the place of "any". Others stay as they are.
+pub fn seen_from_peer(address: &[u8]) -> Vec<u8> {
+    let mut seen = address.to_vec();
+    match (address.first().map(|&family| u32::from(family)), address.len()) {
+        (Some(AF_INET), 16) if address[4..8] == [0; 4] => seen[4..8].copy_from_slice(&[127, 0, 0, 1]),
+        (Some(AF_INET6), 28) if address[8..24] == [0; 16] => seen[23] = 1,
+        _ => {}
+    }
+    seen
 }
 
 fn path_of(address: &[u8]) -> &[u8] {
@@ -86,6 +96,9 @@ impl World {
     pub(super) fn find_socket(&mut self, file: FileId, address: &[u8]) -> Result<Option<FileId>> {
         let kind = self.socket(file)?.settings.kind;
         let name = self.name_for(address, kind)?;
+        if let Name::Path(inode) = name {
+            self.check_access(inode, W_OK)?;
+        }
         let owner = self.network.names.iter().find(|(bound, _)| *bound == name).ok_or(ECONNREFUSED)?.1;
         match owner {
             Some(owner) if self.socket(owner)?.settings.kind != kind => Err(EPROTOTYPE),
@@ -99,12 +112,7 @@ impl World {
         if settings.family == AF_UNIX || settings.address.get(2..4) != Some(&[0, 0]) {
             return Ok(());
         }
-        let mut address = settings.address.clone();
-        if settings.family == AF_INET {
-            address[4..8].copy_from_slice(&[127, 0, 0, 1])
-        } else {
-            address[23] = 1
-        }
+        let address = settings.address.clone();
         self.bind_to(file, address)
     }
 
@@ -133,10 +141,14 @@ impl World {
         let file = self.file(fd)?;
         let address = self.read_address(file, at, length)?;
         let settings = &self.socket(file)?.settings;
-        if settings.address != unnamed(settings.family) || ![AF_UNIX, AF_INET, AF_INET6].contains(&settings.family) {
-            return Err(EINVAL);
+        match settings.family {
+            // It asks for any name, and has one.
+            AF_UNIX if address.len() == 2 && settings.address.len() > 2 => Ok(0),
+            family @ (AF_UNIX | AF_INET | AF_INET6) if settings.address == unnamed(family) => {
+                self.bind_to(file, address).and(Ok(0))
+            }
+            _ => Err(EINVAL),
         }
-        self.bind_to(file, address).and(Ok(0))
     }
 
     pub(in super::super) fn getsockname(&mut self, [fd, at, length_at, ..]: Arguments) -> Answer {
@@ -146,7 +158,7 @@ impl World {
 
     pub(in super::super) fn getpeername(&mut self, [fd, at, length_at, ..]: Arguments) -> Answer {
         let socket = self.socket(self.file(fd)?)?;
-        if matches!(socket.link, Link::None | Link::Listening(_)) {
+        if !socket.is_connected() {
             return Err(ENOTCONN);
         }
         let address = socket.peer_address.clone();

@@ -5,7 +5,7 @@ use super::super::{Answer, Arguments, World};
 use super::{Link, Settings, address};
 use crate::abi::setup::Credentials;
 use crate::linux::{errno::*, *};
-use alloc::collections::VecDeque;
+use alloc::{collections::VecDeque, vec::Vec};
 
 const SOCKET_FLAGS: u32 = O_NONBLOCK | O_CLOEXEC;
 
@@ -18,6 +18,9 @@ impl World {
             (AF_UNIX, kind @ (SOCK_STREAM | SOCK_DGRAM | SOCK_SEQPACKET), _)
             | (AF_INET | AF_INET6, kind @ SOCK_STREAM, 0 | IPPROTO_TCP)
             | (AF_INET | AF_INET6, kind @ SOCK_DGRAM, 0 | IPPROTO_UDP) => Ok(Settings::new(family, kind)),
+            (AF_INET | AF_INET6, SOCK_STREAM, IPPROTO_UDP) | (AF_INET | AF_INET6, SOCK_DGRAM, IPPROTO_TCP) => {
+                Err(EPROTONOSUPPORT)
+            }
             (AF_UNIX, ..) => Err(ESOCKTNOSUPPORT),
             _ => Err(self.refuse(EAFNOSUPPORT)),
         }
@@ -53,10 +56,12 @@ impl World {
 
     pub(in super::super) fn listen(&mut self, [fd, ..]: Arguments) -> Answer {
         let (file, credentials) = (self.file(fd)?, self.credentials());
+        if self.socket(file)?.is_datagram() {
+            return Err(EOPNOTSUPP);
+        }
         self.ensure_port(file)?;
         let socket = self.socket(file)?;
         match socket.link {
-            _ if socket.is_datagram() => return Err(EOPNOTSUPP),
             Link::None if socket.settings.address != address::unnamed(AF_UNIX) => {
                 (socket.link, socket.peer_credentials) = (Link::Listening(VecDeque::new()), credentials);
             }
@@ -68,12 +73,13 @@ impl World {
 
     /// Connects `client`, and returns the socket that now waits in the listener's backlog.
     pub(in super::super) fn join(&mut self, client: FileId, listener: FileId, who: Credentials) -> Result<FileId> {
-        self.ensure_port(client)?;
+        self.choose_source(client)?;
         let socket = self.socket(listener)?;
-        let (Link::Listening(_), settings, owner) = (&socket.link, socket.settings.clone(), socket.peer_credentials)
-        else {
+        if !socket.takes_connections() {
             return Err(ECONNREFUSED);
-        };
+        }
+        let address = address::seen_from_peer(&socket.settings.address);
+        let (settings, owner) = (Settings { address, ..socket.settings.clone() }, socket.peer_credentials);
         let accepted = self.create_socket(settings, 0);
         self.point_at(accepted, client, who)?;
         self.point_at(client, accepted, owner)?;
@@ -84,26 +90,118 @@ impl World {
         Ok(accepted)
     }
 
+    /// Gives an Internet socket the address that its peer will see.
+    fn choose_source(&mut self, file: FileId) -> Result<()> {
+        self.ensure_port(file)?;
+        let settings = &mut self.socket(file)?.settings;
+        settings.address = address::seen_from_peer(&settings.address);
+        Ok(())
+    }
+
+    /// A Unix datagram socket that is connected hears only its peer. Whom the sender hears is not known.
+    pub(super) fn check_may_reach(&mut self, file: FileId, other: FileId) -> Result<()> {
+        let is_senders = self.player.credentials_of(other).is_some();
+        let other = self.socket(other)?;
+        if is_senders || matches!(other.link, Link::None) || other.peer() == Some(file) { Ok(()) } else { Err(EPERM) }
+    }
+
+    /// Gives a datagram socket another peer. A Unix one loses what the old peer had sent.
+    pub(super) fn relink(&mut self, file: FileId, link: Link) -> Result<()> {
+        let socket = self.socket(file)?;
+        let old = core::mem::replace(&mut socket.link, link);
+        let is_same = matches!(old, Link::Peer(peer) if socket.peer() == Some(peer));
+        if !socket.is_unix() || is_same || matches!(old, Link::None) || socket.queue.is_empty() {
+            return Ok(());
+        }
+        let in_flight = socket.queue.clear();
+        if let Link::Peer(peer) = old
+            && self.socket(peer)?.peer() == Some(file)
+        {
+            self.socket(peer)?.error = Some(ECONNRESET);
+            self.notify(peer, ANY_EVENT);
+        }
+        in_flight.into_iter().for_each(|file| self.release(file));
+        Ok(())
+    }
+
+    fn connect_datagram(&mut self, file: FileId, address: Vec<u8>) -> Result<()> {
+        let is_unix = self.socket(file)?.is_unix();
+        let (link, address) = match self.find_socket(file, &address) {
+            Ok(Some(peer)) if is_unix => {
+                self.check_may_reach(file, peer)?;
+                (Link::Peer(peer), self.socket(peer)?.settings.address.clone())
+            }
+            Ok(None) => (Link::Frozen { asked: false }, address),
+            // UDP looks for its peer at each write.
+            Ok(Some(_)) | Err(ECONNREFUSED) if !is_unix => (Link::Gone, address),
+            found => return found.map(drop),
+        };
+        self.socket(file)?.peer_address = address::seen_from_peer(&address);
+        self.relink(file, link)
+    }
+
+    fn connect_stream(&mut self, file: FileId, address: Vec<u8>) -> Result<()> {
+        let (credentials, listener) = (self.credentials(), self.find_socket(file, &address));
+        let listener = listener.and_then(|found| match found {
+            Some(listener) if !self.socket(listener)?.takes_connections() => Err(ECONNREFUSED),
+            found => Ok(found),
+        });
+        let socket = self.socket(file)?;
+        match (listener, &socket.link) {
+            (Err(error), _) if socket.is_unix() => Err(error),
+            (_, Link::Listening(_)) if socket.is_unix() => Err(EINVAL),
+            (_, Link::Listening(_) | Link::Peer(_) | Link::Frozen { .. } | Link::Gone) => Err(EISCONN),
+            (Err(error), Link::None) => Err(error),
+            (Ok(Some(listener)), Link::None) => self.join(file, listener, credentials).map(drop),
+            (Ok(None), Link::None) => {
+                (socket.link, socket.peer_address) = (Link::Frozen { asked: false }, address);
+                Ok(())
+            }
+        }
+    }
+
+    /// TCP that does not block learns at once how it went, but says so only when it is asked.
+    fn connect_tcp(&mut self, file: FileId, address: Vec<u8>) -> Result<()> {
+        let is_blocking = self.files[file].is_blocking();
+        let socket = self.socket(file)?;
+        if core::mem::take(&mut socket.is_connecting) {
+            if !matches!(socket.link, Link::None) {
+                return Ok(());
+            }
+            (socket.reads_closed, socket.writes_closed) = (false, false);
+            return Err(socket.error.take().unwrap_or(ECONNABORTED));
+        }
+        let outcome = self.connect_stream(file, address);
+        let socket = self.socket(file)?;
+        match outcome {
+            Ok(()) if !is_blocking => {}
+            Err(ECONNREFUSED) if !is_blocking => {
+                (socket.error, socket.reads_closed, socket.writes_closed) = (Some(ECONNREFUSED), true, true);
+            }
+            _ => return outcome,
+        }
+        socket.is_connecting = true;
+        Err(EINPROGRESS)
+    }
+
     pub(in super::super) fn connect(&mut self, [fd, at, length, ..]: Arguments) -> Answer {
-        let (file, credentials) = (self.file(fd)?, self.credentials());
-        let address = self.read_address(file, at, length)?;
-        let found = self.find_socket(file, &address);
+        let file = self.file(fd)?;
         let socket = self.socket(file)?;
         let (is_datagram, is_unix) = (socket.is_datagram(), socket.is_unix());
-        match (found, &socket.link) {
-            // UDP does not know whether anybody is there.
-            (Err(ECONNREFUSED), _) if is_datagram && !is_unix => socket.link = Link::Frozen { asked: false },
-            (Err(error), _) => return Err(error),
-            (_, Link::Listening(_)) => return Err(EINVAL),
-            (_, Link::Peer(_) | Link::Frozen { .. } | Link::Gone) if !is_datagram => return Err(EISCONN),
-            (Ok(None), _) => socket.link = Link::Frozen { asked: false },
-            (Ok(Some(peer)), _) if is_datagram => socket.link = Link::Peer(peer),
-            (Ok(Some(listener)), _) => drop(self.join(file, listener, credentials)?),
+        if is_datagram && length as u32 >= 2 && u32::from(u16::from_le_bytes(self.user.array(at)?)) == AF_UNSPEC {
+            return self.relink(file, Link::None).and(Ok(0));
         }
-        self.socket(file)?.peer_address = address;
-        self.ensure_port(file)?;
-        self.notify(file, ANY_EVENT);
-        if is_unix || is_datagram || self.files[file].is_blocking() { Ok(0) } else { Err(EINPROGRESS) }
+        let address = self.read_address(file, at, length)?;
+        let outcome = match (is_datagram, is_unix) {
+            (true, _) => self.connect_datagram(file, address),
+            (false, true) => self.connect_stream(file, address),
+            (false, false) => self.connect_tcp(file, address),
+        };
+        if matches!(outcome, Ok(()) | Err(EINPROGRESS)) {
+            self.choose_source(file)?;
+            self.notify(file, ANY_EVENT);
+        }
+        outcome.and(Ok(0))
     }
 
     pub(in super::super) fn accept4(&mut self, [fd, at, length_at, flags, ..]: Arguments) -> Answer {
@@ -112,13 +210,19 @@ impl World {
             return Err(EINVAL);
         }
         self.free_descriptor(0)?;
+        let is_blocking = self.files[file].is_blocking();
         let socket = self.socket(file)?;
         let (timeout, is_datagram) = (socket.settings.receive_timeout, socket.is_datagram());
+        let is_shut = socket.reads_closed && (is_blocking || !socket.is_unix());
         let Link::Listening(backlog) = &mut socket.link else {
             return Err(if is_datagram { EOPNOTSUPP } else { EINVAL });
         };
         let Some(accepted) = backlog.pop_front() else {
-            return Err(if self.timed_out(timeout) { EAGAIN } else { self.wait_for(file) });
+            return Err(match () {
+                _ if is_shut => EINVAL,
+                _ if self.timed_out(timeout) => EAGAIN,
+                _ => self.wait_for(file),
+            });
         };
         self.files[accepted].flags |= flags & O_NONBLOCK;
         if at != 0 {
@@ -137,7 +241,7 @@ impl World {
         if how > SHUT_RDWR {
             return Err(EINVAL);
         }
-        if !socket.is_unix() && matches!(socket.link, Link::None) {
+        if !socket.is_unix() && !socket.is_connected() && !socket.takes_connections() {
             return Err(ENOTCONN);
         }
         let (reads, writes) = (how != SHUT_WR, how != SHUT_RD);

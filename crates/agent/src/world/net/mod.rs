@@ -4,6 +4,8 @@ mod address;
 mod connection;
 mod control;
 mod options;
+mod receive;
+mod send;
 mod transfer;
 
 pub use address::Name;
@@ -74,6 +76,8 @@ pub struct Socket {
     pub reads_closed: bool,
     pub writes_closed: bool,
     pub error: Option<Errno>,
+    /// `connect` has said `EINPROGRESS`, and says 0 if it is asked again.
+    is_connecting: bool,
     pub settings: Settings,
     pub peer_address: Vec<u8>,
     pub peer_credentials: Credentials,
@@ -94,6 +98,23 @@ impl Socket {
 
     pub fn peer(&self) -> Option<FileId> {
         if let Link::Peer(peer) = self.link { Some(peer) } else { None }
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.settings.address != address::unnamed(self.settings.family)
+    }
+
+    fn takes_connections(&self) -> bool {
+        matches!(self.link, Link::Listening(_)) && !self.reads_closed
+    }
+
+    fn is_connected(&self) -> bool {
+        match self.link {
+            Link::None | Link::Listening(_) => false,
+            // TCP that has been reset.
+            Link::Gone => self.is_unix() || self.is_datagram() || !self.writes_closed,
+            Link::Peer(_) | Link::Frozen { .. } => true,
+        }
     }
 
     /// What `FIONREAD` says.
@@ -133,6 +154,7 @@ impl World {
             reads_closed: false,
             writes_closed: false,
             error: None,
+            is_connecting: false,
             peer_address: address::unnamed(settings.family),
             settings,
             peer_credentials: Credentials { pid: 0, uid: u32::MAX, gid: u32::MAX },
@@ -144,7 +166,10 @@ impl World {
     pub(super) fn point_at(&mut self, file: FileId, peer: FileId, credentials: Credentials) -> Result<()> {
         let address = self.socket(peer)?.settings.address.clone();
         let socket = self.socket(file)?;
-        (socket.link, socket.peer_address, socket.peer_credentials) = (Link::Peer(peer), address, credentials);
+        (socket.link, socket.peer_address) = (Link::Peer(peer), address);
+        if socket.is_unix() {
+            socket.peer_credentials = credentials;
+        }
         Ok(())
     }
 
@@ -169,16 +194,17 @@ impl World {
 
     pub(super) fn socket_readiness(&self, socket: &Socket) -> u32 {
         let when = |condition: bool, events: u32| if condition { events } else { 0 };
-        if let Link::Listening(backlog) = &socket.link {
-            return when(!backlog.is_empty(), READABLE);
-        }
+        let (has_input, has_room) = match &socket.link {
+            Link::Listening(backlog) => (!backlog.is_empty(), false),
+            _ => (!socket.queue.is_empty(), self.peer_charge(socket) * 4 <= socket.settings.send_buffer),
+        };
         let unconnected = matches!(socket.link, Link::None) && !socket.is_datagram();
-        let writable = WRITABLE | when(socket.is_unix(), POLLWRBAND);
-        when(!socket.queue.is_empty(), READABLE)
+        let writable = WRITABLE | when(socket.is_unix() || socket.is_datagram(), POLLWRBAND);
+        when(has_input, READABLE)
             | when(socket.reads_closed, READABLE | POLLRDHUP)
             | when(socket.reads_closed && socket.writes_closed || unconnected, POLLHUP)
             | when(socket.error.is_some(), POLLERR)
-            | when(self.peer_charge(socket) * 4 <= socket.settings.send_buffer, writable)
+            | when(has_room, writable)
     }
 
     pub(super) fn close_socket(&mut self, id: FileId, mut socket: Socket) {
@@ -210,6 +236,7 @@ impl World {
                 peer.error = had_unread.then_some(ECONNRESET);
                 self.notify(file, ANY_EVENT);
             }
+            Link::Peer(file) if had_unread && file != id => self.notify(file, WRITABLE),
             _ => {}
         }
         socket.queue.clear().into_iter().for_each(|file| self.release(file));

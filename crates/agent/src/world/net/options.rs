@@ -9,6 +9,8 @@ use crate::linux::{errno::*, *};
 use alloc::vec::Vec;
 
 const LONGEST_VALUE: usize = 256;
+/// Above every option of `SOL_SOCKET`.
+const UNKNOWN_OPTION: u32 = 128;
 
 pub fn ucred(Credentials { pid, uid, gid }: Credentials) -> Vec<u8> {
     [pid, uid, gid].map(u32::to_le_bytes).concat()
@@ -31,15 +33,22 @@ impl World {
         }
         let timeout = || match length {
             ..16 => Err(EINVAL),
-            _ => Ok(Some(duration(user.words(at)?, 1000)?).filter(|&timeout| timeout > 0)),
+            _ => Ok(Some(duration(user.words(at)?, 1000).or(Err(EDOM))?).filter(|&timeout| timeout > 0)),
         };
         let mut store = |value| {
             settings.options.retain(|option| (option.level, option.name) != (level, name));
             settings.options.push(StoredOption { level, name, value });
         };
         match (level, name) {
-            (SOL_SOCKET, SO_TYPE | SO_ERROR | SO_PEERCRED | SO_ACCEPTCONN | SO_PROTOCOL | SO_DOMAIN) => {
+            (
+                SOL_SOCKET,
+                SO_TYPE | SO_ERROR | SO_PEERCRED | SO_ACCEPTCONN | SO_PROTOCOL | SO_DOMAIN | UNKNOWN_OPTION..,
+            ) => {
                 return Err(ENOPROTOOPT);
+            }
+            (SOL_SOCKET, SO_LINGER) if length < 8 => return Err(EINVAL),
+            (SOL_SOCKET, SO_REUSEADDR | SO_BROADCAST | SO_KEEPALIVE) => {
+                store(u32::from(user.u32(at)? != 0).to_le_bytes().to_vec());
             }
             (SOL_SOCKET, SO_PASSCRED) => settings.passes_credentials = user.u32(at)? != 0,
             (SOL_SOCKET, SO_SNDBUF) => settings.send_buffer = buffer_size(user.u32(at)?, 4608),
@@ -76,7 +85,9 @@ impl World {
             (SOL_SOCKET, SO_RCVTIMEO) => time(settings.receive_timeout),
             (SOL_SOCKET, SO_SNDTIMEO) => time(settings.send_timeout),
             (SOL_SOCKET, SO_PEERCRED) => ucred(socket.peer_credentials),
-            (SOL_SOCKET, SO_PEERSEC) => return Err(ENOPROTOOPT),
+            (SOL_SOCKET, SO_RCVLOWAT) => number(1),
+            (SOL_SOCKET, SO_LINGER) => [0; 8].to_vec(),
+            (SOL_SOCKET, SO_PEERSEC | UNKNOWN_OPTION..) => return Err(ENOPROTOOPT),
             (SOL_SOCKET, SO_PEERGROUPS | SO_PEERPIDFD) if socket.peer_credentials.pid == 0 => return Err(ENODATA),
             (SOL_SOCKET, SO_PEERGROUPS) => own_groups,
             (SOL_SOCKET, SO_PEERPIDFD) => {
