@@ -4,6 +4,7 @@ pub mod support;
 
 mod bad_input;
 mod campaigns;
+mod conformance;
 mod fidelity;
 mod findings;
 mod launch;
