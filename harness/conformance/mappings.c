@@ -108,7 +108,7 @@ CASE(mappings_and_descriptors_agree) {
 
 CASE(the_heap) {
     char *end = (char *)TRY(brk, 0), *first = (char *)(((long)end + PAGE - 1) & -PAGE);
-    SHOW((char *)TRY(brk, first + 2 * PAGE + 5) - first), first[PAGE] = 9, PAGES(first, 4);
+    SHOW((char *)TRY(brk, first + 2 * PAGE + 5) - first), first[PAGE] = 9, PAGES(first, 3);
     SHOW((char *)RAW(brk, first + 1) - first), PAGES(first, 2), RAW(brk, first + 2 * PAGE), PAGES(first, 2);
     SHOW((char *)RAW(brk, 1) - first), SHOW((char *)RAW(brk, -1) - first), SHOW((char *)RAW(brk, end) == end);
     char *block = NULL;

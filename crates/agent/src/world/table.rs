@@ -124,7 +124,8 @@ rows! {
     Journalled {
         9 mmap ("a read-only shared mapping of a real file does not show later writes"),
         11 munmap ("addresses that the snapshot had mapped are not used again"),
-        10 mprotect ("a range with a hole in it is left wholly unchanged"), 12 brk,
+        10 mprotect ("a range with a hole in it is left wholly unchanged"),
+        12 brk ("the 256 KiB past the end of a heap at the snapshot can be touched without a fault"),
         25 mremap ("a mapping from the snapshot grows only by moving"), 28 madvise ("`MADV_REMOVE` is refused"),
     }
     PassedThrough {
