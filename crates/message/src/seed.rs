@@ -128,10 +128,7 @@ impl Protocol {
     /// The messages that follow the first `after`: one seed, several if they are many, none if there are none.
     pub fn seeds(&self, conversation: &[Transfer], after: u32) -> Vec<Seed> {
         let after = after as usize;
-        let limit = after + SEED_MESSAGES * SEEDS_PER_CONVERSATION;
-        // With none before them, all the messages are played at the boundary, and meet what is there.
-        let from_start = if after > 0 { self.read_with_codec(conversation, limit) } else { None };
-        let dialogue = from_start.map_or_else(|| self.dialogue(conversation, limit), |(_, dialogue, _)| dialogue);
+        let dialogue = self.dialogue(conversation, after + SEED_MESSAGES * SEEDS_PER_CONVERSATION, after > 0);
         let (mut seeds, mut start) = (Vec::new(), after);
         while start < dialogue.sends.len() && seeds.len() < SEEDS_PER_CONVERSATION {
             let mut size = 0;
@@ -148,13 +145,15 @@ impl Protocol {
         seeds
     }
 
-    /// Up to `limit` messages of a conversation, with their fields and references.
-    pub(crate) fn dialogue(&self, conversation: &[Transfer], limit: usize) -> Dialogue {
+    /// Up to `limit` messages of a conversation, with their fields and references. Unless it `is_from_start`, it is
+    /// played at the boundary, and meets the resources that are there.
+    pub(crate) fn dialogue(&self, conversation: &[Transfer], limit: usize, is_from_start: bool) -> Dialogue {
         let mut dialogue = Dialogue::new(self, conversation);
         dialogue.sends.truncate(limit);
         let opening = dialogue.opening.min(limit);
-        if let Some(mut speaker) = self.speaker() {
+        if let Some(mut speaker) = self.speaker_at(is_from_start) {
             speaker.read_dialogue(&mut dialogue);
+            speaker.infer_echoes(self, &mut dialogue);
         } else if self.source == Source::Inferred {
             let framed = &mut dialogue.sends[opening..];
             framed

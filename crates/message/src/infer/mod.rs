@@ -1,5 +1,6 @@
 //! Learning the structure of messages from a recording.
 
+mod describe;
 mod echoes;
 mod framing;
 mod handles;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Speaker, Spoken, Start};
 use crate::check::{MAX_DESCRIPTORS, MAX_MESSAGE_BYTES, MAX_STEPS};
 use crate::codec::{Codec, Mismatch, Purpose, Tree, Usage};
+use crate::infer;
 use crate::mutate::Mutator;
 use crate::protocol::Protocol;
 use crate::seed::{Dialogue, Seed};
@@ -121,6 +122,24 @@ impl Speaker {
         });
     }
 
+    /// A codec that knows no resources gets the echoes that inference finds, where they are one value of a message.
+    pub fn infer_echoes(&mut self, protocol: &Protocol, dialogue: &mut Dialogue) {
+        if !self.codec.resources().is_empty() {
+            return;
+        }
+        infer::mark_echoes(protocol, dialogue);
+        let (tree, mut encoded) = (&mut Tree::default(), Send::new(Vec::new()));
+        for send in dialogue.sends.iter_mut().filter(|send| !send.references.is_empty()) {
+            let Some(form) = self.form_of(send) else { continue };
+            encoded.references.clear();
+            let _ = self.decode(send, Some(form), tree).and_then(|_| self.encode(form, tree, &mut encoded));
+            // Inside a value, only what looks like a token is more than a likeness.
+            let is_token =
+                |bytes: &[u8]| bytes.len() >= 8 && (!bytes.is_ascii() || bytes.iter().all(u8::is_ascii_hexdigit));
+            send.references.retain(|one| encoded.references.contains(one) || is_token(&send.bytes[one.target()]));
+        }
+    }
+
     /// How many of `sends` open the connection, and how much of the codec's handshake that is.
     pub fn greeting<'a>(&self, sends: impl Iterator<Item = &'a Send>) -> (usize, usize) {
         let (handshake, mut count, mut greeted) = (self.codec.handshake(), 0, 0usize);
@@ -142,8 +161,8 @@ impl Protocol {
     }
 
     /// Reads the first `limit` messages of a conversation from its very start.
-    pub(crate) fn read_with_codec(&self, conversation: &[Transfer], limit: usize) -> Option<(Speaker, Dialogue, Fit)> {
-        let mut speaker = Speaker::new(self.spoken.as_ref()?.codec.clone()?, &Start::default());
+    fn read_with_codec(&self, conversation: &[Transfer], limit: usize) -> Option<(Speaker, Dialogue, Fit)> {
+        let mut speaker = self.speaker_at(true)?;
         let mut dialogue = Dialogue::new(self, conversation);
         dialogue.sends.truncate(limit);
         let fit = speaker.read_dialogue(&mut dialogue);

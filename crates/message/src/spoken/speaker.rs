@@ -32,13 +32,17 @@ pub(crate) struct Speaker {
 impl Protocol {
     /// It stands at the boundary.
     pub(crate) fn speaker(&self) -> Option<Speaker> {
-        let spoken = self.spoken.as_ref()?;
-        Some(Speaker::new(spoken.codec.clone()?, &spoken.start))
+        self.speaker_at(false)
+    }
+
+    pub(crate) fn speaker_at(&self, very_start: bool) -> Option<Speaker> {
+        let (spoken, nothing) = (self.spoken.as_ref()?, Start::default());
+        Some(Speaker::new(spoken.codec.clone()?, if very_start { &nothing } else { &spoken.start }))
     }
 }
 
 impl Speaker {
-    pub fn new(codec: Arc<dyn Codec>, start: &Start) -> Self {
+    fn new(codec: Arc<dyn Codec>, start: &Start) -> Self {
         let resources = codec.resources();
         let given =
             resources.iter().zip(0..).flat_map(|(one, index)| one.given.iter().map(move |value| (index, *value)));

@@ -3,11 +3,12 @@
 mod message;
 mod parse;
 mod print;
+mod source;
 mod tokens;
 mod typed;
 
 pub(crate) use parse::{has_heading, parse};
-pub(crate) use print::Listing;
+pub(crate) use print::{Listing, quoted};
 pub(crate) use tokens::{Parsed, Tokens};
 
 use crate::sequence::Closing;

@@ -2,7 +2,7 @@
 
 use super::tokens::{Parsed, Tokens};
 use super::typed::Scribe;
-use super::{CLOSINGS, UNITS, message};
+use super::{CLOSINGS, UNITS, message, source};
 use crate::check::{MAX_SEQUENCE_BYTES, MAX_STEPS, at_most};
 use crate::codec::Registry;
 use crate::field::Role;
@@ -20,20 +20,8 @@ pub(crate) fn has_heading(text: &[u8]) -> bool {
     tokens.take("ipcsnap") && tokens.take("sequence")
 }
 
-/// Cuts off what follows the line `description`, and gives the number of that line too.
-fn split_description(text: &[u8]) -> (&[u8], &[u8], usize) {
-    let mut start = 0;
-    for (line, number) in text.split_inclusive(|byte| *byte == b'\n').zip(1..) {
-        if line.trim_ascii_end().eq_ignore_ascii_case(b"description") {
-            return (&text[..start], &text[start + line.len()..], number);
-        }
-        start += line.len();
-    }
-    (text, &[], 0)
-}
-
 pub(crate) fn parse(text: &[u8], registry: Registry) -> Parsed<SequenceFile> {
-    let (text, description, description_line) = split_description(text);
+    let (text, description, description_line) = source::split(text);
     let tokens = &mut Tokens::new(text);
     if tokens.is_at_end() {
         return Err(FileError::Empty);
@@ -62,7 +50,7 @@ pub(crate) fn parse(text: &[u8], registry: Registry) -> Parsed<SequenceFile> {
         file.protocol.spoken = Some(named("description"));
     }
     if let Some(spoken) = &mut file.protocol.spoken {
-        (spoken.source, spoken.start) = (String::from_utf8_lossy(description).into(), start);
+        (spoken.source, spoken.start) = (source::unescaped(description).into(), start);
         spoken.bind(registry, description_line)?;
         file.protocol = Protocol { spoken: file.protocol.spoken.take(), ..Protocol::bytes(file.protocol.transport) };
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter, Write};
 
 use super::typed::{self, Scribe};
-use super::{CLOSINGS, UNITS};
+use super::{CLOSINGS, UNITS, source};
 use crate::field::{Field, Kind, Length, is_printable};
 use crate::file::{SequenceFile, VERSION};
 use crate::framing::{Framing, Preamble};
@@ -37,19 +37,7 @@ impl Display for Listing<'_> {
         }
         if let Some(spoken) = file.protocol.spoken.as_ref().filter(|spoken| !spoken.source.is_empty()) {
             writeln!(out, "\ndescription")?;
-            let shown = |own: char| {
-                if own.is_ascii_graphic() {
-                    own
-                } else if own.is_whitespace() {
-                    ' '
-                } else {
-                    '?'
-                }
-            };
-            spoken
-                .source
-                .lines()
-                .try_for_each(|line| writeln!(out, "{}", String::from_iter(line.chars().map(shown))))?;
+            write!(out, "{}", source::escaped(&spoken.source))?;
         }
         Ok(())
     }
@@ -184,7 +172,7 @@ fn wrapped(out: &mut Formatter, indent: &str, words: &[String]) -> fmt::Result {
     if line.is_empty() { Ok(()) } else { writeln!(out, "{indent}{line}") }
 }
 
-pub(super) fn quoted(bytes: &[u8]) -> String {
+pub(crate) fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for byte in bytes {
         match byte {

@@ -52,6 +52,21 @@ fn recorded_handles_become_references_and_descriptors_find_their_message() {
 }
 
 #[test]
+fn a_description_with_no_resources_gets_the_tokens_that_inference_finds() {
+    let token = b"\x91\xe2\x33\xc4\x85\xf6\x27\xb8";
+    let conversation = [sent([1]), replied(*token), sent([&[2, 7], &token[..]].concat())];
+    for fields in ["flag: u8, token: u64", "data: bytes(9)"] {
+        let description = format!("frame {{ op: u8 = tag, body }} message Ask = 1 {{}} message Use = 2 {{ {fields} }}");
+        let learnt = Learnt::described(&description, &conversation, 0);
+        let has_reference = |sequence: &Sequence| {
+            sequence.sends().any(|send| send.references.iter().any(|one| (one.to, one.width) == (2, 8)))
+        };
+        assert!(has_reference(&learnt.seed.sequence));
+        assert!(share(&learnt.children(500), has_reference) > 0.5);
+    }
+}
+
+#[test]
 fn most_mutants_are_valid_and_the_others_are_wrong_in_every_way() {
     let children = Learnt::described(FILES, &files_conversation(), 0).children(20_000);
     assert!(share(&children, |child| serve_files(child).is_ok()) > 0.6);

@@ -2,6 +2,7 @@
 
 mod decoded_text;
 mod described;
+mod describing;
 mod files;
 mod generation;
 mod inference;

@@ -76,6 +76,7 @@ impl Mutator {
             && new.bytes.len() <= LONGEST_MESSAGE.max(send.bytes.len());
         if fits {
             self.falsify_derived(typed, &mut new);
+            keep_inner_references(send, &mut new);
             self.room = self.room + send.size() - new.size();
             std::mem::swap(send, &mut new);
         }
@@ -278,6 +279,19 @@ impl Mutator {
         };
         typed.tree.graft(replaced, first, Some(list));
         Some(())
+    }
+}
+
+/// A reference to a part of a value is on no node. It stays if its bytes are where they were.
+fn keep_inner_references(old: &Send, new: &mut Send) {
+    for reference in &old.references {
+        let target = reference.target();
+        if new.bytes.get(target.clone()) == old.bytes.get(target.clone())
+            && new.references.len() < old.references.len()
+            && new.is_plain(&target)
+        {
+            new.refer(*reference);
+        }
     }
 }
 
