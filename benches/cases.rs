@@ -70,6 +70,21 @@ pub fn dbus(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+pub fn live(rig: &Rig) -> Result<()> {
+    let pair = rig.compile("gcc", &["-O1"], "programs/echo.c")?;
+    let fuzz = |options: &[&str]| {
+        let target: Vec<OsString> = options.iter().map(Into::into).chain([pair.clone().into()]).collect();
+        ipcsnap::fuzz(rig, rig.seconds, &target).map(|summary| summary.campaign())
+    };
+    let (frozen, live) = (fuzz(&["--"])?, fuzz(&["--live", "--"])?);
+    println!("\necho pair\n\n| sender | runs/s | messages a run | stability | against frozen |\n|---|---|---|---|---|");
+    for (sender, Campaign { runs_per_second, messages_per_run, stability }) in [("frozen", &frozen), ("live", &live)] {
+        let ratio = runs_per_second / frozen.runs_per_second;
+        println!("| {sender} | {runs_per_second:.0} | {messages_per_run:.1} | {stability:.1}% | {ratio:.2}× |");
+    }
+    Ok(())
+}
+
 pub fn reset(rig: &Rig) -> Result<()> {
     let cycles = ipcsnap::bench_reset(rig, &["--size", "64", "--dirty", "100"].map(Into::into))?;
     print_cycles("Dirtying and resetting 100 pages of 64 MiB", &cycles)

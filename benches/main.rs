@@ -16,6 +16,8 @@ enum Case {
     Kv,
     /// Stock dbus-daemon, against forking it for each run
     Dbus,
+    /// An echo pair with the sender running too, against the default mode
+    Live,
     /// The reset alone, against fork
     Reset,
 }
@@ -47,6 +49,7 @@ fn main() -> Result<()> {
         match case {
             Case::Kv => cases::kv(&rig)?,
             Case::Dbus => cases::dbus(&rig)?,
+            Case::Live => cases::live(&rig)?,
             Case::Reset => cases::reset(&rig)?,
         }
     }

@@ -7,6 +7,7 @@ mod campaigns;
 mod conformance;
 mod fidelity;
 mod findings;
+mod gaps;
 mod launch;
 mod live;
 mod machine;

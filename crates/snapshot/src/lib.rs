@@ -13,6 +13,7 @@ mod record;
 mod report;
 mod role;
 mod sandbox;
+mod sharing;
 mod speak;
 mod target;
 mod text;

@@ -7,7 +7,7 @@ use crate::launch::{Launch, on_own_thread, waits};
 use crate::role::Origin;
 use crate::text::ending;
 use crate::traffic::ProcessId;
-use crate::{Channel, Error, Recording, Result, Selection, Target, pause};
+use crate::{Channel, Error, Recording, Result, Selection, Target, pause, sharing};
 
 /// How long a silence ends the recording, by what the target is doing meanwhile.
 mod quiet {
@@ -47,7 +47,14 @@ pub fn record(target: &Target, selection: &Selection) -> Result<Recording> {
             None => choose::best(&launch, &candidates, selection),
         };
         let chosen = chosen.ok_or_else(|| explain_no_channel(&mut launch, &candidates, selection))?;
-        Ok(Recording { channels: candidates.iter().map(|candidate| candidate.describe(&launch)).collect(), chosen })
+        let channels: Vec<_> = candidates.iter().map(|candidate| candidate.describe(&launch)).collect();
+        if channels[chosen].conversations.iter().any(|conversation| sharing::only_rings(conversation)) {
+            tracing::warn!(
+                "after some memory is passed, the sender only repeats one short write; {}",
+                sharing::CONSEQUENCE
+            );
+        }
+        Ok(Recording { channels, chosen })
     })
 }
 
@@ -148,6 +155,12 @@ fn explain_no_channel(launch: &mut Launch, candidates: &[Candidate], selection: 
             "the command listens on a socket, but nothing talks to it; name a sender with --client 'SHELL LINE', \
              or the socket with --connect"
                 .into()
+        }
+        _ if let Some(name) = sharing::memory_shared_by(launch.tree.alive().map(|(_, process)| process.pid)) => {
+            format!(
+                "the command's processes share the memory {name} and send nothing over a socket or pipe; {}",
+                sharing::CONSEQUENCE
+            )
         }
         _ => "no process of the command sent another a message over a Unix socket or pipe; give a daemon a --client, \
               or raise --startup-timeout if it is slow to start"

@@ -26,7 +26,7 @@ use super::options::Options;
 use super::threads::capture;
 use crate::error::Doing;
 use crate::pause::{Member, Paused};
-use crate::{Error, Result};
+use crate::{Error, Result, sharing};
 
 /// The regions that two agents share.
 const SHARED: Range<u64> = COMMON.start..WORLD.end;
@@ -39,6 +39,7 @@ pub(super) struct Injected {
     pub thread: Pid,
     pub senders_thread: Option<Pid>,
     pub greeting: Vec<u8>,
+    pub warnings: Vec<String>,
 }
 
 /// Returns the receiver.
@@ -48,7 +49,8 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
             "the processor has no XSAVE; in a virtual machine, pass the host's CPU through".into(),
         ));
     }
-    let image = AgentImage::load();
+    let (image, common_memory) =
+        (AgentImage::load(), sharing::memory_shared_by([paused.receiver.pid, paused.sender.pid]));
     let shared = options.live.then(|| {
         check_live(paused, tracker)?;
         SharedMemory::new("ipcsnap-world", (SHARED.end - SHARED.start) as usize).doing("make shared memory")
@@ -58,6 +60,9 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
         prepare(paused, &image, options.breakpoints, shared.as_ref(), brief(paused, options, tracker, is_sender))
     };
     let mut receiver = prepare(false)?;
+    receiver
+        .warnings
+        .extend(common_memory.map(|name| format!("the pair shares the memory {name}; {}", sharing::CONSEQUENCE)));
     if options.live {
         let sender = prepare(true)?;
         (receiver.link.partner, receiver.senders_thread) = (Some(Box::new(sender.link)), Some(sender.thread));
@@ -107,7 +112,15 @@ fn prepare(
     (setup.proc_folder, setup.partners_folder) = (folders[0], folders.get(1).copied());
     share(member, &link.ring, &code, shared).doing("share memory with the target")?;
     link.post(&setup)?;
-    Ok(Injected { link, code, modules, thread: host.tid(), senders_thread: None, greeting: setup.channel.greeting })
+    Ok(Injected {
+        link,
+        code,
+        modules,
+        thread: host.tid(),
+        senders_thread: None,
+        greeting: setup.channel.greeting,
+        warnings: Vec::new(),
+    })
 }
 
 fn map(

@@ -67,7 +67,7 @@ pub struct Snapshot {
     target: Injected,
     tracker: Reset,
     timeout: Duration,
-    warnings: Vec<String>,
+
     /// Where each program of the batch ends.
     batch: Vec<usize>,
     played: usize,
@@ -85,7 +85,7 @@ impl Snapshot {
             target,
             tracker,
             timeout: options.limits.timeout,
-            warnings: Vec::new(),
+
             batch: Vec::new(),
             played: 0,
             counters: Counters::default(),
@@ -109,7 +109,7 @@ impl Snapshot {
         if let Some(problem) = problem {
             return Err(failure(&format!("the receiver {problem}")));
         }
-        snapshot.warnings.extend(opaque.iter().map(|name| {
+        snapshot.target.warnings.extend(opaque.iter().map(|name| {
             let name = escape(&String::from_utf8_lossy(name));
             format!("descriptor {name} is not modelled: writes to it are dropped, and a handler that reads it gets no further")
         }));
@@ -140,7 +140,7 @@ impl Snapshot {
     }
 
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        &self.target.warnings
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) {
