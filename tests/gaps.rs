@@ -23,7 +23,7 @@ fn a_descriptor_that_is_not_modelled_is_named() {
 
 #[test]
 fn a_handler_that_waits_for_a_frozen_process_is_named() {
-    let (campaign, outcome) = fuzz("--channel 0", "third-process", 0);
+    let (campaign, outcome) = fuzz("", "third-process", 0);
     outcome.says("waiting for a frozen process").says("is not reached");
     assert!(campaign.summary()["refused"]["waiting for a frozen process"].as_u64() > Some(0));
 }
