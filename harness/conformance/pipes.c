@@ -102,6 +102,18 @@ CASE(sending_a_file) {
     CALL(sendfile, copy, file, &offset, 1 << 20), close(pair[1]), CALL(sendfile, pair[0], file, NULL, 1);
 }
 
+static void *send_much(void *file) {
+    return outcome(RAW(sendfile, ends[1], file, NULL, 1 << 20));
+}
+
+CASE(sending_a_file_waits_for_room) {
+    int file = make_file("file", "start");
+    CALL(pwrite64, file, "end", 3, 900000), CALL(socketpair, AF_UNIX, SOCK_STREAM, 0, ends);
+    pthread_t sender = start(send_much, file);
+    BYTES(buffer, CALL(recvfrom, ends[0], buffer, 900003, MSG_WAITALL, NULL, NULL));
+    SHOW(finish(sender)), CALL(lseek, file, 0, SEEK_CUR);
+}
+
 CASE(copying_a_range) {
     int file = make_file("file", "0123456789"), copy = make_file("copy", "");
     off_t from = 6, to = 5;

@@ -41,7 +41,10 @@ fn section(title: &str, treatment: Treatment) -> String {
         by_gap.entry(row.gap).or_default().push(format!("`{}`", row.name));
     }
     by_gap.values_mut().for_each(|names| names.sort());
-    let mut text = format!("\n## {title}\n\n{}", paragraph(&by_gap.remove(&None).unwrap_or_default()));
+    let mut text = format!("\n## {title}\n");
+    if let Some(names) = by_gap.remove(&None) {
+        write!(text, "\n{}", paragraph(&names)).unwrap();
+    }
     if !by_gap.is_empty() {
         text += "\n| Call | How it differs from the kernel |\n|---|---|\n";
     }

@@ -24,8 +24,10 @@ impl World {
     }
 
     fn copy(&mut self, inode: InodeId, (start, count): (u64, u64), to: FileId, at: Option<u64>) -> Answer {
-        if count == 0 {
-            return Ok(0);
+        // The file may have been cut short while the call waited.
+        let done = self.thread().progress.bytes as u64;
+        if count <= done {
+            return Ok(done);
         }
         let mut bytes = vec![0; count.min(MOST_AT_ONCE) as usize];
         self.read_bytes(inode, start, &mut bytes)?;
