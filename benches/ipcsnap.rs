@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::rig::{Campaign, Rig, output};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_ipcsnap");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_ipcsnap");
 
 /// `summary.json`.
 #[derive(Deserialize)]
@@ -47,6 +47,15 @@ pub fn fuzz(rig: &Rig, seconds: u32, target: &[OsString]) -> Result<Summary> {
     let mut fuzz = rig.pinned(BINARY);
     output(fuzz.args(["fuzz", "--seed", "1", "--seconds", &seconds.to_string(), "-o"]).arg(&folder).args(target))?;
     Ok(serde_json::from_slice(&fs::read(folder.join("summary.json"))?)?)
+}
+
+/// For targets that do have bugs, so that a finding is no error.
+pub fn fuzz_past_findings(rig: &Rig, options: &[&str], target: &[OsString]) -> Result<Summary> {
+    let mut fuzz = rig.pinned(BINARY);
+    fuzz.args(["fuzz", "--json", "-o"]).arg(rig.new_folder()?.join("campaign")).args(options).args(target);
+    let ended = fuzz.output()?;
+    ensure!(matches!(ended.status.code(), Some(0 | 1)), "{fuzz:?} failed:\n{}", String::from_utf8_lossy(&ended.stderr));
+    Ok(serde_json::from_slice(&ended.stdout)?)
 }
 
 pub fn bench_reset(rig: &Rig, arguments: &[OsString]) -> Result<Vec<Cycle>> {

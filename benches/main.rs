@@ -3,6 +3,7 @@
 mod afl;
 mod cases;
 mod ipcsnap;
+mod protocols;
 mod rig;
 
 use anyhow::Result;
@@ -20,6 +21,10 @@ enum Case {
     Live,
     /// The reset alone, against fork
     Reset,
+    /// The built-ins for dbus-daemon and weston, against byte mutation, in blocks
+    BuiltIns,
+    /// The demo broker's description, against byte mutation, in messages a second
+    Description,
 }
 
 #[derive(Parser)]
@@ -51,6 +56,8 @@ fn main() -> Result<()> {
             Case::Dbus => cases::dbus(&rig)?,
             Case::Live => cases::live(&rig)?,
             Case::Reset => cases::reset(&rig)?,
+            Case::BuiltIns => protocols::built_ins(&rig)?,
+            Case::Description => protocols::description(&rig)?,
         }
     }
     Ok(())

@@ -63,8 +63,14 @@ fn bugs_are_found_without_structure_or_coverage() {
 fn dbus_daemon_is_fuzzed_stably_with_growing_coverage() {
     let Some(daemon) = bus::daemon() else { return };
     let campaign = Campaign::default();
-    let fuzz =
-        |options| campaign.fuzz(options).args(["--json", "--client", bus::CLIENT, "--"]).args(&daemon).finish().json();
+    let fuzz = |options| {
+        campaign
+            .fuzz(options)
+            .args(["--json", "--protocol=inferred", "--client", bus::CLIENT, "--"])
+            .args(&daemon)
+            .finish()
+            .json()
+    };
     let (seeds, fuzzed) = (fuzz("--runs 0"), fuzz("--runs 20000"));
     assert!(fuzzed["edges"].as_u64().unwrap() > seeds["edges"].as_u64().unwrap() + 200, "{seeds:#} {fuzzed:#}");
     assert_eq!(

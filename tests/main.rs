@@ -11,5 +11,7 @@ mod gaps;
 mod launch;
 mod live;
 mod machine;
+mod protocols;
 mod replays;
 mod reset;
+mod stock;

@@ -42,6 +42,16 @@ impl Subject {
         &self.survey.seeds[0].sequence
     }
 
+    /// Sequences made from the protocol alone, without end and always the same.
+    pub fn generated(&self) -> impl Iterator<Item = Sequence> {
+        let mut mutator = Mutator::new(&self.survey.scene.protocol, &[], 1);
+        std::iter::repeat_with(move || {
+            let mut sequence = Sequence::default();
+            mutator.generate(&mut sequence);
+            sequence
+        })
+    }
+
     /// Mutants of the seed, without end and always the same.
     pub fn mutants(&self) -> impl Iterator<Item = Sequence> {
         let mut mutator = Mutator::new(&self.survey.scene.protocol, &self.survey.seeds, 1);

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::process::{ExitCode, Termination};
 
 use clap::{Parser, Subcommand};
-use commands::{Status, bench, demo, doctor, fuzz, record, replay, show};
+use commands::{Status, bench, demo, doctor, fuzz, protocol, record, replay, show};
 use terminal::Output;
 
 /// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
@@ -39,6 +39,9 @@ enum Command {
     Replay(replay::Arguments),
     /// Print a sequence as text that can be edited and replayed
     Show(show::Arguments),
+    /// List, check, infer and import the protocols that messages are read by
+    #[command(subcommand)]
+    Protocol(protocol::Command),
     /// Measure what a run costs
     #[command(subcommand)]
     Bench(bench::Command),
@@ -73,6 +76,7 @@ fn run(words: &[OsString]) -> Status {
         Command::Fuzz(arguments) => fuzz::run(arguments, output),
         Command::Replay(arguments) => replay::run(arguments, output),
         Command::Show(arguments) => show::run(&arguments, output),
+        Command::Protocol(command) => protocol::run(command, output),
         Command::Bench(command) => bench::run(command, output),
     };
     terminal::clear_status();

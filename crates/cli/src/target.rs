@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
-use ipcsnap_engine::{Reset, Selection, Setup, Target};
+use ipcsnap_engine::{Reset, Selection, Setup, Target, read_protocol};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config;
@@ -24,7 +24,7 @@ pub struct TargetOptions {
     /// For a daemon: a shell line, started once it listens, that is the sender
     #[arg(long, value_name = "SHELL LINE", conflicts_with = "connect")]
     pub client: Option<String>,
-    /// For a daemon with no client: the socket to speak to, with seeds from -i
+    /// For a daemon with no client: the socket to speak to, with seeds from -i or from --protocol
     #[arg(long, value_name = "PATH")]
     pub connect: Option<String>,
     /// A socket that the command inherits, already listening, as from systemd
@@ -60,12 +60,12 @@ pub struct TargetOptions {
     /// How long the target may take to start talking [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub startup_timeout: Option<Duration>,
-    /// Messages that the receiver handles before the snapshot [default: 0]
+    /// Messages that the receiver handles before the snapshot [default: the protocol's handshake, or 0]
     #[arg(long, value_name = "N")]
     pub after: Option<u32>,
-    /// How messages are read [default: inferred]
-    #[arg(long, value_name = "NAME", ignore_case = true)]
-    pub protocol: Option<Protocol>,
+    /// How messages are read: one of `protocol list`, a description, or XML [default: a built-in that matches, else inferred]
+    #[arg(long, value_name = "NAME|FILE")]
+    pub protocol: Option<PathBuf>,
     /// Where coverage comes from [default: auto]
     #[arg(long, value_name = "KIND", ignore_case = true)]
     pub coverage: Option<Coverage>,
@@ -81,12 +81,6 @@ pub struct TargetOptions {
     /// The program to launch, and its arguments
     #[arg(last = true)]
     pub command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Protocol {
-    Inferred,
-    Bytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -178,8 +172,8 @@ impl TargetOptions {
                 ..defaults
             },
             selection: Selection { receiver: options.receiver, sender: options.sender, channel: options.channel },
-            after: options.after.unwrap_or(0),
-            infer: options.protocol != Some(Protocol::Bytes),
+            after: options.after,
+            protocol: options.protocol.as_deref().map(read_protocol).transpose()?.unwrap_or_default(),
             tracker: match options.tracker {
                 None | Some(Tracker::Auto) => Reset::Auto,
                 Some(Tracker::Userfaultfd) => Reset::Userfaultfd,

@@ -14,11 +14,17 @@ pub enum Error {
     BadSequence { path: PathBuf, cause: String },
     #[error("{path:?} cannot be used for `--known`: {cause}; give a campaign folder, findings, or one id to a line")]
     BadKnown { path: PathBuf, cause: String },
+    #[error("the protocol {given:?} is neither a file nor one of: {names}, inferred, bytes")]
+    UnknownProtocol { given: PathBuf, names: String },
+    #[error("{0}")]
+    BadProtocol(String),
     #[error("{0:?} holds no input; give `-i` a file, or a folder with files in it")]
     NoInput(PathBuf),
     #[error("the sender wrote {count} message(s), so `--after {after}` leaves none to fuzz; give a smaller number")]
     NothingAfter { after: u32, count: usize },
-    #[error("nothing was recorded to start from; give a message with `-i`, or a sender with `--client`")]
+    #[error(
+        "nothing was recorded to start from; give a message with `-i`, a `--protocol`, or a sender with `--client`"
+    )]
     NoSeeds,
     #[error("{0:?} is not empty and is not an ipcsnap campaign, so it is left alone; give `-o` a new folder")]
     Occupied(PathBuf),

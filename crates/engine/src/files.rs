@@ -27,7 +27,8 @@ pub fn read_sequence(path: &Path) -> Result<SequenceFile> {
 }
 
 pub(crate) fn parse_sequence(path: &Path, bytes: &[u8]) -> Result<SequenceFile> {
-    SequenceFile::load(bytes).map_err(|cause| Error::BadSequence { path: path.to_owned(), cause: cause.to_string() })
+    SequenceFile::load_with(bytes, ipcsnap_protocols::registry)
+        .map_err(|cause| Error::BadSequence { path: path.to_owned(), cause: cause.to_string() })
 }
 
 /// `path` itself, or the files in it that are not hidden, in the order of their names.

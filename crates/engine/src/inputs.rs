@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use ipcsnap_message::{Protocol, Seed, SequenceFile, Transfer};
+use ipcsnap_message::{Seed, SequenceFile, Transfer};
 
 use crate::files::{files_at, parse_sequence, read_file};
-use crate::{Error, Result};
+use crate::{Error, Result, Scene};
 
 pub struct Input {
     name: String,
@@ -13,7 +13,7 @@ pub struct Input {
 }
 
 enum Content {
-    Sequences(Vec<Seed>),
+    Sequences(Box<SequenceFile>),
     /// All that a sender wrote, as one write.
     Raw(Vec<Transfer>),
 }
@@ -30,8 +30,7 @@ pub fn read_inputs(paths: &[PathBuf]) -> Result<Vec<Input>> {
         for path in files_at(given)? {
             let bytes = read_file(&path)?;
             let content = if SequenceFile::recognises(&bytes) {
-                let SequenceFile { sequence, replies, others, .. } = parse_sequence(&path, &bytes)?;
-                Content::Sequences([Seed { sequence, replies }].into_iter().chain(others).collect())
+                Content::Sequences(parse_sequence(&path, &bytes)?.into())
             } else if bytes.is_empty() {
                 continue;
             } else {
@@ -51,10 +50,22 @@ impl Input {
         if let Content::Raw(conversation) = &self.content { Some(conversation.clone()) } else { None }
     }
 
-    pub fn into_seeds(self, protocol: &Protocol) -> impl Iterator<Item = NamedSeed> {
+    /// An input that opens with the handshake loses it where that lies before the boundary.
+    pub fn into_seeds(self, scene: &Scene) -> impl Iterator<Item = NamedSeed> {
+        let protocol = &scene.protocol;
+        let past = |conversation: &[Transfer]| if scene.after > 0 { protocol.handshake(conversation) } else { 0 };
+        let cut = |conversation: &Vec<Transfer>| protocol.seeds(conversation, past(conversation));
         let seeds = match self.content {
-            Content::Sequences(seeds) => seeds,
-            Content::Raw(conversation) => protocol.seeds(&conversation, 0),
+            Content::Raw(conversation) => cut(&conversation),
+            Content::Sequences(file) if file.after == 0 && file.conversations().iter().all(|each| past(each) > 0) => {
+                file.conversations().iter().flat_map(cut).collect()
+            }
+            Content::Sequences(file) => {
+                let SequenceFile { sequence, replies, others, protocol: theirs, .. } = *file;
+                let mut seeds: Vec<_> = [Seed { sequence, replies }].into_iter().chain(others).collect();
+                seeds.iter_mut().filter(|_| theirs != *protocol).for_each(|seed| protocol.adopt(seed));
+                seeds
+            }
         };
         seeds.into_iter().map(move |seed| NamedSeed { name: self.name.clone(), seed })
     }

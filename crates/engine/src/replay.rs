@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ipcsnap_message::{Sequence, SequenceFile};
+use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{self as snapshot, End, Report};
 
 use crate::setup::Launcher;
@@ -28,7 +29,9 @@ pub fn replay(setup: &Setup, path: &Path, natively: bool) -> Result<Replay> {
         Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
     if setup.live {
         let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
-        scene.script = Survey::take(&Setup { target, after: scene.after, ..setup.clone() })?.scene.script;
+        let protocol = Wanted::Fixed(scene.protocol.clone());
+        scene.script =
+            Survey::take(&Setup { target, after: Some(scene.after), protocol, ..setup.clone() })?.scene.script;
     }
     let launcher = Launcher::new(setup, &scene);
     let play = |sequence: &_| if natively { launcher.play_natively(sequence) } else { launcher.play_fresh(sequence) };

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ipcsnap_message::{Protocol, Sequence, SequenceFile};
+use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{Boundary, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native};
 
 use crate::live::{self, Script};
@@ -18,9 +19,9 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Setup {
     pub target: Target,
     pub selection: Selection,
-    pub after: u32,
-    /// False reads each write as a message with no structure.
-    pub infer: bool,
+    /// `None` is the protocol's handshake.
+    pub after: Option<u32>,
+    pub protocol: Wanted,
     pub tracker: Reset,
     pub breakpoints: bool,
     /// The sender runs too.
@@ -34,8 +35,8 @@ impl Default for Setup {
         Self {
             target: Target::default(),
             selection: Selection::default(),
-            after: 0,
-            infer: true,
+            after: None,
+            protocol: Wanted::Automatic,
             tracker: Reset::Auto,
             breakpoints: true,
             live: false,

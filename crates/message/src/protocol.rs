@@ -60,6 +60,11 @@ impl Protocol {
         self.spoken.as_ref().map_or(Source::NAMES[self.source as usize].0, |spoken| &spoken.name)
     }
 
+    /// The same, on another channel.
+    pub fn over(self, transport: Transport) -> Self {
+        Self { transport, ..self }
+    }
+
     pub fn transport(&self) -> Transport {
         self.transport
     }

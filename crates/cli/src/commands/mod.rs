@@ -4,6 +4,7 @@ pub mod bench;
 pub mod demo;
 pub mod doctor;
 pub mod fuzz;
+pub mod protocol;
 pub mod record;
 pub mod replay;
 pub mod show;

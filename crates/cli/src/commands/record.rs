@@ -36,7 +36,9 @@ struct Listed<'a> {
 }
 
 pub fn run(arguments: Arguments, output: Output) -> Result<Status> {
-    let setup = arguments.target.resolve()?.setup()?;
+    let mut setup = arguments.target.resolve()?.setup()?;
+    // A recording is of the whole conversation, handshake and all.
+    setup.after.get_or_insert(0);
     terminal::set_status("recording the target");
     let survey = Survey::take(&setup)?;
     ipcsnap_engine::write_file(&arguments.output, &survey.file().to_bytes())?;

@@ -21,6 +21,8 @@ use crate::{DEFAULT_TIMEOUT, Error, Fault, Kind, Result, Scene, Survey, read_seq
 /// With no `--timeout`, a seed may take this long, and any run this many times as long as the slowest seed.
 const SEED_PATIENCE: Duration = Duration::from_secs(5);
 const TIMEOUT_FACTOR: u32 = 20;
+/// Where there is a protocol and nothing else to start from.
+const GENERATED_SEEDS: u64 = 8;
 
 impl<'a> Campaign<'a> {
     /// All that can be refused is refused before the folder is touched.
@@ -31,8 +33,11 @@ impl<'a> Campaign<'a> {
         let receiver = survey.channel().receiver.clone();
         let Survey { scene, seeds, .. } = survey;
         let recorded = seeds.into_iter().map(|seed| NamedSeed { name: "recording".into(), seed });
-        let seeds: Vec<_> =
-            recorded.chain(inputs.into_iter().flat_map(|input| input.into_seeds(&scene.protocol))).collect();
+        let mut seeds: Vec<_> = recorded.chain(inputs.into_iter().flat_map(|input| input.into_seeds(&scene))).collect();
+        if seeds.is_empty() {
+            let generated = (0..GENERATED_SEEDS).filter_map(|number| scene.protocol.opening(number));
+            seeds.extend(generated.map(|seed| NamedSeed { name: "generated".into(), seed }));
+        }
         if !has_queue_for(settings, &scene)? && seeds.is_empty() {
             return Err(Error::NoSeeds);
         }
@@ -166,7 +171,12 @@ impl<'a> Campaign<'a> {
 
     fn read_stored(&self, stored: &Stored) -> Option<Sequence> {
         let file = read_sequence(&self.folder.root().join(&stored.name));
-        Some(file.inspect_err(|error| tracing::warn!("{error}; it is passed over")).ok()?.sequence)
+        let file = file.inspect_err(|error| tracing::warn!("{error}; it is passed over")).ok()?;
+        let mut seed = Seed { sequence: file.sequence, replies: file.replies };
+        if file.protocol != self.scene.protocol {
+            self.scene.protocol.adopt(&mut seed);
+        }
+        Some(seed.sequence)
     }
 
     fn fault_of(&mut self, sequence: &Sequence) -> Result<Option<Fault>> {
