@@ -187,12 +187,12 @@ impl World {
         match to.found {
             Some(_) if flags == RENAME_NOREPLACE => return Err(EEXIST),
             None if flags == RENAME_EXCHANGE => return Err(ENOENT),
+            _ if holds(moved, to.folder) => return Err(EINVAL),
+            Some(other) if holds(other, from.folder) => return Err(if flags == 0 { ENOTEMPTY } else { EINVAL }),
             _ if !is_folder && (from.ends_in_slash || to.ends_in_slash && flags != RENAME_EXCHANGE) => {
                 return Err(ENOTDIR);
             }
             Some(_) if flags == RENAME_EXCHANGE && self.existing(&to).is_err() => return Err(ENOTDIR),
-            _ if holds(moved, to.folder) => return Err(EINVAL),
-            Some(other) if holds(other, from.folder) => return Err(if flags == 0 { ENOTEMPTY } else { EINVAL }),
             Some(other) if other == moved => return Ok(0),
             _ => {}
         }
