@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::Symbol;
 use super::tree::Origin;
 
+/// Past this many, each new one takes the place of the one before, so that a search stays short.
+const MOST_OBJECTS: usize = 4096;
+
 /// A kind of thing that messages name by a handle.
 #[derive(Clone, Debug, Default)]
 pub struct Resource {
@@ -50,6 +53,7 @@ impl Objects {
     }
 
     pub(crate) fn add(&mut self, resource: u16, value: u64, origin: Option<Origin>) {
+        self.list.truncate(MOST_OBJECTS - 1);
         self.list.push(Object { resource, connection: self.connection, is_live: true, value, alias: value, origin });
     }
 

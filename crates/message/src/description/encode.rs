@@ -13,6 +13,7 @@ pub(super) struct Encoder<'a, 'w> {
     /// The tree was written by hand. It may give derived fields values of their own, and is held to every size.
     is_text: bool,
     depth: usize,
+    values: usize,
 }
 
 /// The error for a node, or for the whole message if the node was left out.
@@ -22,11 +23,12 @@ fn mismatch(item: Option<Item>, expected: &'static str) -> Mismatch {
 
 impl<'a, 'w> Encoder<'a, 'w> {
     pub fn message(description: &'a Description, layout: TypeId, root: Item, wire: &'a mut Wire<'w>) -> Encoded {
-        Self { description, wire, is_text: root.ty == 0, depth: 0 }.value(layout, Some(root))
+        Self { description, wire, is_text: root.ty == 0, depth: 0, values: 0 }.value(layout, Some(root))
     }
 
     fn value(&mut self, ty: TypeId, item: Option<Item>) -> Encoded {
-        if self.depth > MAX_NESTING || self.wire.position() > MAX_MESSAGE_BYTES {
+        self.values += 1;
+        if self.depth > MAX_NESTING || self.values > MAX_VALUES || self.wire.position() > MAX_MESSAGE_BYTES {
             return Err(mismatch(item, "a smaller message, or less nesting"));
         }
         self.depth += 1;

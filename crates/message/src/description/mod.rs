@@ -98,8 +98,10 @@ impl Description {
         (size > measure.member).then_some(size)
     }
 
-    /// Where the handles are that lie at a fixed place in a value. Gives its end, if that is fixed too.
-    fn outlets(&self, ty: TypeId, at: u32, outlets: &mut Vec<Outlet>) -> Option<u32> {
+    /// Where the handles are that lie at a fixed place in a value. Gives its end, if that is fixed too and
+    /// no more than `patience` fields lie before it.
+    fn outlets(&self, ty: TypeId, at: u32, outlets: &mut Vec<Outlet>, patience: &mut usize) -> Option<u32> {
+        *patience = patience.checked_sub(1)?;
         match &self.types[ty as usize] {
             Type::Handle(resource, Usage::Uses | Usage::Creates, _) => {
                 outlets.push(Outlet { resource: *resource, from: at })
@@ -107,7 +109,7 @@ impl Description {
             Type::Struct(layout) => {
                 return layout.members.iter().try_fold(at, |at, member| match member.rule {
                     Rule::Align(multiple) => Some(at.next_multiple_of(multiple.into())),
-                    _ => self.outlets(member.ty, at, outlets),
+                    _ => self.outlets(member.ty, at, outlets, patience),
                 });
             }
             _ => {}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Speaker;
+use crate::check::MAX_FIELDS;
 use crate::codec::{Context, Item, Mismatch, Origin, Purpose, Tree, Usage};
 use crate::field::{Field, Handle, Kind, Role};
 use crate::sequence::{Send, Sequence, Step};
@@ -112,7 +113,7 @@ impl Speaker {
                 let Purpose::Handle { resource, usage: Usage::Uses | Usage::Creates } = item.purpose else { continue };
                 let (value, from) = (item.handle_value().unwrap_or(0), start as u32 + item.at);
                 let is_own = self.objects.live(resource).any(|object| object.value == value && object.origin.is_none());
-                if !is_own && self.objects.list.len() < crate::check::MAX_STEPS {
+                if !is_own && handed.len() < MAX_FIELDS {
                     self.objects.add(resource, value, Some(Origin { reply: self.passed, from: Some(from) }));
                     handed.push(Held { resource, value, from });
                 }

@@ -35,6 +35,14 @@ fn an_inferred_description_generates_framed_messages() {
     }
 }
 
+#[test]
+fn the_variants_of_a_nested_enum_become_messages() {
+    let bodies: [&[u32]; 6] = [&[0, 300], &[1, 0, 640], &[1, 1, 480, 900], &[1, 2], &[1, 0, 800], &[2, 700, 700]];
+    let conversation = bodies.map(|body| sent([words(&[4 * body.len() as u32]), words(body)].concat()));
+    let text = description(&conversation);
+    assert!(text.contains("message Type1_0 = 1 { inner_op: u32 = 0, number: range(u32, 640, 800) }"), "{text}");
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 

@@ -147,6 +147,8 @@ fn huge_counts_and_deep_nesting_in_a_message_are_refused() {
     let reason = |description: &str, bytes: &[u8]| protocol(description).fit(&[sent(bytes)]).misfits.remove(0).reason;
     assert!(reason("message M { a: array({}, u64) }", &[0xff; 8]).contains("fewer values"));
     assert!(reason("struct S { next: optional(S) } message M { s: S }", &[1; 5000]).contains("less nesting"));
+    let many = format!("send M {{ a: [{}] }}", "[], ".repeat(50_000));
+    assert!(load("message M { a: array(array({}, 60000), u32) }", &many).unwrap_err().contains("a smaller message"));
 }
 
 proptest! {

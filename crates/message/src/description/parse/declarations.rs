@@ -6,6 +6,7 @@ use crate::codec::{Form, Resource, Style, Symbol, Usage};
 use crate::description::model::*;
 use crate::text::{Parsed, Tokens};
 
+const MAX_GIVEN: usize = 256;
 const DECLARATIONS: [&str; 11] =
     ["message", "event", "frame", "reply", "resource", "struct", "union", "type", "handshake", "endian", "include"];
 
@@ -106,6 +107,10 @@ impl Parser {
         let mut given = Vec::new();
         if tokens.take("{") {
             while !tokens.take("}") {
+                self.given += 1;
+                if self.given > MAX_GIVEN {
+                    return Err(tokens.expected(&format!("{MAX_GIVEN} handles at most that exist from the start")));
+                }
                 given.push(tokens.signed()?);
                 tokens.take(",");
             }

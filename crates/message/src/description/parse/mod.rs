@@ -70,6 +70,8 @@ struct Parser {
     has_reply_frame: bool,
     depth: usize,
     members: usize,
+    /// How many handles exist from the start.
+    given: usize,
 }
 
 pub(super) fn compile(name: &str, text: &[u8], include: &mut Include) -> Result<Description, DescriptionError> {
@@ -252,7 +254,7 @@ impl Parser {
         }
         for form in 0..out.forms.len() {
             let mut outlets = Vec::new();
-            out.layouts[form].1.and_then(|reply| out.outlets(reply, 0, &mut outlets));
+            out.layouts[form].1.and_then(|reply| out.outlets(reply, 0, &mut outlets, &mut (2 * MAX_MEMBERS)));
             out.forms[form].outlets = outlets;
         }
         Ok(())

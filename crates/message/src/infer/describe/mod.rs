@@ -8,8 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use shape::{Item, Reading};
 
 use crate::description::Description;
+use crate::edit::Owner;
 use crate::field::{Kind, Role};
 use crate::framing::Framing;
+use crate::number::Format;
 use crate::protocol::Protocol;
 use crate::seed::Dialogue;
 use crate::sequence::{Descriptor, Reference, Send};
@@ -39,6 +41,8 @@ struct Writer<'a> {
     answered: BTreeSet<Option<u64>>,
     /// Whether every message has the same header, which then is the frame.
     has_frame: bool,
+    /// The types whose body begins with a further tag, as that of a nested enum does.
+    nested: BTreeSet<u64>,
 }
 
 impl Protocol {
@@ -85,7 +89,28 @@ fn header_fields(send: &Send) -> usize {
 
 /// Where the last of the frame's length and the header's integers ends.
 fn header_end(send: &Send) -> usize {
-    send.content(crate::edit::Owner::Body, &Framing::Writes).start
+    send.content(Owner::Body, &Framing::Writes).start
+}
+
+/// The integer after the header, in the format of the type.
+fn inner_tag(protocol: &Protocol, send: &Send) -> Option<(u64, Format)> {
+    let (_, slot) = protocol.header.iter().find(|(role, _)| *role == Role::Type)?;
+    Some((slot.format.read(&send.bytes[header_end(send)..])?.0, slot.format))
+}
+
+/// Those whose messages differ in size, and begin with integers that count up from 0 or 1 with few gaps.
+fn nested_types(protocol: &Protocol, dialogues: &[Dialogue]) -> impl Iterator<Item = u64> {
+    let mut seen: BTreeMap<u64, (BTreeSet<u64>, BTreeSet<usize>)> = BTreeMap::new();
+    for send in dialogues.iter().flat_map(|dialogue| &dialogue.sends) {
+        let Some(kind) = send.get(Role::Type) else { continue };
+        let (tags, sizes) = seen.entry(kind).or_default();
+        tags.insert(inner_tag(protocol, send).map_or(u64::MAX, |(tag, _)| tag));
+        sizes.insert(send.bytes.len());
+    }
+    let is_nested = |tags: &BTreeSet<u64>| {
+        tags.len() >= 3 && tags.first() <= Some(&1) && tags.last() < Some(&(2 * tags.len() as u64))
+    };
+    seen.into_iter().filter(move |(_, (tags, sizes))| is_nested(tags) && sizes.len() > 1).map(|(kind, _)| kind)
 }
 
 fn braced(fields: &[String]) -> String {
@@ -120,6 +145,7 @@ impl<'a> Writer<'a> {
             used: HashMap::new(),
             answered: BTreeSet::new(),
             has_frame,
+            nested: nested_types(protocol, dialogues).filter(|_| has_frame).collect(),
         };
         for dialogue in dialogues {
             for (send, reply) in dialogue.sends.iter().zip(&dialogue.replies[1..]) {
@@ -146,7 +172,12 @@ impl<'a> Writer<'a> {
     }
 
     fn type_of(&self, send: &Send) -> u64 {
-        send.get(Role::Type).unwrap_or_else(|| crc32fast::hash(self.verb(send)).into())
+        let Some(kind) = send.get(Role::Type) else { return crc32fast::hash(self.verb(send)).into() };
+        kind << 32 | self.inner_tag(send).map_or(0, |(tag, _)| tag)
+    }
+
+    fn inner_tag(&self, send: &Send) -> Option<(u64, Format)> {
+        inner_tag(self.protocol, send).filter(|_| send.get(Role::Type).is_some_and(|kind| self.nested.contains(&kind)))
     }
 
     fn reading<'r>(&self, resource: &'r dyn Fn(&Reference) -> Option<usize>) -> Reading<'r> {
@@ -198,11 +229,12 @@ impl<'a> Writer<'a> {
 
     fn messages(&self, kind: u64, sends: &[&Send]) -> Vec<String> {
         let resource = |reference: &Reference| self.used.get(&(Some(kind), reference.to, reference.width)).copied();
-        let verb = self.verb(sends[0]);
+        let (verb, inner) = (self.verb(sends[0]), self.inner_tag(sends[0]));
+        let lead = verb.len() + inner.map_or(0, |(_, format)| format.width());
         let shapes_by = |reading: Reading| {
             let mut shapes: Vec<Vec<Vec<Item>>> = Vec::new();
             for send in sends {
-                let start = if self.has_frame { header_end(send) } else { 0 } + verb.len();
+                let start = if self.has_frame { header_end(send) } else { 0 } + lead;
                 let is_ended = self.has_frame && send.bytes.last().copied() == self.delimiter();
                 let end = (send.bytes.len() - usize::from(is_ended && !send.bytes.is_empty())).max(start);
                 let row = if self.delimiter().is_some() {
@@ -229,6 +261,7 @@ impl<'a> Writer<'a> {
         let tag = sends[0].get(Role::Type);
         let message = |(rows, number): (&Vec<Vec<Item>>, usize)| {
             let mut fields = Vec::from_iter((!verb.is_empty()).then(|| format!("verb: string = {}", quoted(verb))));
+            fields.extend(inner.map(|(tag, format)| format!("inner_op: {} = {tag}", reading.name(format))));
             fields.extend(reading.fields(rows, false));
             let fewest =
                 sends.iter().min_by_key(|send| send.descriptors.len()).map_or(&[][..], |send| &send.descriptors);
@@ -238,7 +271,8 @@ impl<'a> Writer<'a> {
                 fields.push("more: bytes(max 0)".into());
             }
             let stem = tag.map_or_else(|| format!("Say{}", verb.escape_ascii()), |tag| format!("Type{tag}"));
-            let name = if number == 1 { stem } else { format!("{stem}_{number}") };
+            let stem = stem + &inner.map(|(tag, _)| format!("_{tag}")).unwrap_or_default();
+            let name = if number == 1 { stem } else { format!("{stem}_shape{number}") };
             let tag = tag.filter(|_| self.has_frame).map(|tag| format!(" = {tag}")).unwrap_or_default();
             let reply = if self.answered.contains(&Some(kind)) {
                 format!(" -> {}", self.reply(Some(kind)))

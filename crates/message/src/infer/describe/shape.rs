@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::field::{Kind, Role};
+use crate::field::{Kind, Role, is_printable};
 use crate::infer::is_text;
 use crate::number::Format;
 use crate::sequence::{Reference, Send};
@@ -168,7 +168,7 @@ impl Reading<'_> {
         let mut at = range.start;
         while at < range.end {
             let (rest, until_open) = (&send.bytes[at..range.end], open.saturating_sub(at));
-            let text = rest.iter().take_while(|byte| crate::field::is_printable(**byte)).count();
+            let text = rest.iter().take_while(|byte| is_printable(**byte)).count();
             let zeros = rest[text..].iter().take_while(|byte| **byte == 0).count();
             let width = [4, 2, 1].into_iter().find(|width| *width <= until_open);
             let is_open = is_last && self.varies_from.is_some();

@@ -2,6 +2,7 @@
 
 use super::Typed;
 use super::plan::LONGEST_CHAIN;
+use crate::field::Role;
 use crate::mutate::steps::{MOST_CONNECTS, connects};
 use crate::mutate::{LONGEST_MESSAGE, MOST_STEPS, Mutator};
 use crate::sequence::{Closing, Sequence, Step};
@@ -58,7 +59,7 @@ impl Mutator {
             out.steps.push(Step::Shutdown { connection: typed.speaker.connections, closing: Closing::Both });
         }
         let first = out.steps.iter().rposition(|step| step.send().is_some_and(|send| send.connection == 0));
-        let counter = first.and_then(|last| out.steps[last].send()?.get(crate::field::Role::Counter));
+        let counter = first.and_then(|last| out.steps[last].send()?.get(Role::Counter));
         let objects = &mut typed.speaker.objects;
         (objects.connection, objects.counter) = (0, counter.or(typed.speaker.start.counter));
         let (mut at, count) = (out.steps.len(), self.dice.below(3));

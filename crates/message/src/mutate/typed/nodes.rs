@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Typed;
-use crate::codec::{Node, Purpose, Style, Usage, Value};
+use crate::codec::{Dice, Node, Purpose, Style, Usage, Value};
 use crate::mutate::strings::{ODD_PATHS, ODD_STRINGS};
 use crate::mutate::values::{edge_value, nudged};
 use crate::mutate::{LONGEST_MESSAGE, Mutator};
@@ -246,9 +246,8 @@ impl Mutator {
         let item = typed.tree.item(list);
         let (count, end, first) = (item.children().count(), list + item.size as usize, typed.tree.nodes.len());
         let (spare, room) = (count.saturating_sub(bounds.start as usize), (bounds.end as usize).saturating_sub(count));
-        let place = |dice: &mut crate::codec::Dice| {
-            dice.choose(item.children()).map(|child| child.index..child.index + child.size as usize)
-        };
+        let place =
+            |dice: &mut Dice| dice.choose(item.children()).map(|child| child.index..child.index + child.size as usize);
         let (one, other) = (place(&mut self.dice), place(&mut self.dice));
         let replaced = match (self.dice.below(8), one, other) {
             (0..=1, Some(one), _) if spare > 0 => {

@@ -1,6 +1,6 @@
 //! Which messages can be generated, and which must come before them.
 
-use crate::codec::{Dice, Purpose, Tree, Usage};
+use crate::codec::{Dice, Form, Purpose, Tree, Usage};
 use crate::seed::Seed;
 use crate::sequence::Step;
 use crate::spoken::Speaker;
@@ -97,7 +97,7 @@ impl Plan {
             let is_greeting = speaker.codec.handshake().contains(&form);
             sum += u64::from(forms[form].weight) * if is_greeting { 1 } else { HANDSHAKE_RARITY };
             plan.offered.push((form, sum));
-            if !is_greeting && forms[form].weight * 2 > crate::codec::Form::USUAL_WEIGHT {
+            if !is_greeting && forms[form].weight * 2 > Form::USUAL_WEIGHT {
                 traits[form].wanted.iter().for_each(|resource| plan.users[usize::from(*resource)].push(form));
             }
         }
