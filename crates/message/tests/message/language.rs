@@ -151,6 +151,18 @@ fn huge_counts_and_deep_nesting_in_a_message_are_refused() {
     assert!(load("message M { a: array(array({}, 60000), u32) }", &many).unwrap_err().contains("a smaller message"));
 }
 
+#[test]
+fn the_examples_in_the_docs_compile() {
+    let read = |path: &str| std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let blocks = |page: &str| {
+        Vec::from_iter(read(page).split("```text\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()))
+    };
+    let (reference, example) = (blocks("docs/language.md"), blocks("docs/protocols-by-example.md"));
+    assert_eq!(protocol(&reference[0]).to_string(), "test, with 3 kind(s) of message");
+    assert_eq!(protocol(&example[0]).to_string(), "test, with 4 kind(s) of message");
+    assert_eq!(protocol(&example[1]), protocol(&read("harness/kv/kv.ipc")));
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 
