@@ -71,7 +71,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn xml_past_a_limit_is_refused() {
     let deep = format!("{}{}", "<node>".repeat(100_000), "</node>".repeat(100_000));
     assert!(import(&deep).unwrap_err().contains("64 deep"));
-    assert!(import("<!DOCTYPE node [<!ENTITY a 'b'>]><node/>").unwrap_err().contains("entity"));
+    let with_entity = |value: &str, uses| {
+        import(&format!("<!DOCTYPE node [<!ENTITY a '{value}'>]><node>{}</node>", "&a;".repeat(uses)))
+    };
+    assert!(with_entity("b", 3).is_ok());
+    assert!(with_entity("&a;", 1).unwrap_err().contains("entity"));
+    assert!(with_entity(&"b".repeat(5000), 5000).unwrap_err().contains("entity"));
     assert!(import(&" ".repeat(5 << 20)).unwrap_err().contains("4 MiB"));
 }
 
