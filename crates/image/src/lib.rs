@@ -13,6 +13,7 @@ mod patch;
 mod runtime;
 mod segment;
 mod symbols;
+mod untabled;
 mod unwind;
 mod unwind_table;
 

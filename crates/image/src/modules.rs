@@ -10,12 +10,15 @@ use crate::elf::Span;
 use crate::frame::Frame;
 use crate::module::Module;
 use crate::segment::Segment;
+use crate::untabled::{self, Pushed};
 use crate::unwind::{self, Cursor, MAX_DEPTH, Registers, Unwinder};
 use crate::unwind_table::position;
 use crate::{code, panics};
 
 /// Each cache starts again at this size: a recursion or a hang gives ever new stacks.
 const MAX_CACHED: usize = 4096;
+/// How far up the stack the return address of a function with no table and no name is looked for.
+const SEARCHED_BYTES: u64 = 4096;
 
 /// A line of `/proc/PID/maps`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +80,8 @@ pub struct Modules {
     areas: Vec<Area>,
     unwinder: Unwinder,
     frames: HashMap<u64, Vec<Frame>>,
+    /// By address, in code with no table.
+    pushed: HashMap<u64, Option<Pushed>>,
     stacks: HashMap<Vec<u64>, Arc<[Frame]>>,
 }
 
@@ -85,7 +90,13 @@ impl Modules {
         let executable = mappings.iter().filter(|mapping| mapping.executable && mapping.start < mapping.end);
         let mut areas: Vec<Area> = executable.map(Area::new).collect();
         areas.sort_by_key(|area| area.range.start);
-        Self { areas, unwinder: Unwinder::default(), frames: HashMap::new(), stacks: HashMap::new() }
+        Self {
+            areas,
+            unwinder: Unwinder::default(),
+            frames: HashMap::new(),
+            pushed: HashMap::new(),
+            stacks: HashMap::new(),
+        }
     }
 
     /// The blocks and system calls of each executable mapping of an ELF file, by address.
@@ -130,6 +141,7 @@ impl Modules {
         if self.stacks.len().max(self.frames.len()) >= MAX_CACHED {
             self.stacks.clear();
             self.frames.clear();
+            self.pushed.clear();
         }
         let stack = self.symbolize(&addresses);
         self.stacks.insert(addresses, stack.clone());
@@ -150,7 +162,38 @@ impl Modules {
         self.locate(frame.registers.rip).is_some_and(|(module, at)| unwind::is_signal_return(&module.elf, at))
     }
 
+    /// `None` for code that has a table.
+    fn pushed(&self, frame: Cursor, read: &mut dyn FnMut(u64) -> Option<u64>) -> Option<Pushed> {
+        let (module, at) = self.locate(frame.address())?;
+        if position(module.functions(), at, |function| &function.range).is_some() {
+            return None;
+        }
+        // A stale return address fails this test: its call leads elsewhere, or here at another depth.
+        let mut called_from = |bytes| {
+            let (other, after_call) = self.locate(read(frame.registers.rsp.checked_add(bytes)?)?)?;
+            let start = untabled::callee(&other.elf, after_call).filter(|_| std::ptr::eq(other, module))?;
+            Pushed::since(&module.elf, start, at).filter(|pushed| pushed.bytes == bytes)
+        };
+        (module.function_at(at).and_then(|function| Pushed::since(&module.elf, function.start, at)))
+            .or_else(|| (0..SEARCHED_BYTES).step_by(8).find_map(&mut called_from))
+            .or_else(|| Pushed::until_return(&module.elf, at + u64::from(frame.returning)))
+    }
+
+    fn caller_without_table(&mut self, frame: Cursor, read: &mut dyn FnMut(u64) -> Option<u64>) -> Option<Cursor> {
+        if !self.pushed.contains_key(&frame.address()) {
+            self.pushed.insert(frame.address(), self.pushed(frame, read));
+        }
+        let pushed = self.pushed[&frame.address()]?;
+        let rsp = frame.registers.rsp.checked_add(pushed.bytes)?;
+        let rbp = pushed.rbp.map_or(Some(frame.registers.rbp), |below| read(rsp.checked_sub(below)?))?;
+        let caller = Cursor { registers: Registers { rsp, rbp, ..frame.registers }, ..frame }.caller_at_entry(read);
+        caller.filter(|caller| self.area_index(caller.address()).is_some())
+    }
+
     fn caller(&mut self, frame: Cursor, read: &mut dyn FnMut(u64) -> Option<u64>) -> Option<Cursor> {
+        if let Some(caller) = self.caller_without_table(frame, read) {
+            return Some(caller);
+        }
         if let Some(index) = self.area_index(frame.address()) {
             let area = &mut self.areas[index];
             if !std::mem::replace(&mut area.known_to_unwinder, true)

@@ -11,7 +11,8 @@ const C_FUNCTIONS: &str = "abort raise gsignal kill tgkill pthread_kill restore_
     malloc_printerr malloc_consolidate munmap_chunk mremap_chunk unlink_chunk sysmalloc int_malloc int_free \
     int_realloc int_memalign get_meta a_crash memcpy memmove mempcpy memset memcmp bcmp memchr memrchr strlen \
     strnlen strcpy stpcpy strncpy strcat strncat strcmp strncmp strchr strchrnul strrchr strstr strdup strndup \
-    rust_panic rust_begin_unwind";
+    restore_sigs nontrivial_free alloc_slot enframe printf fprintf vfprintf snprintf vsnprintf sprintf printf_core \
+    fwritex libc_start_main_stage2 start_c rust_panic rust_begin_unwind";
 
 /// Prefixes, alike for a function and its variants (`__memcpy_avx_unaligned`).
 const PREFIXES: &str = "__libc_ __GI_ __pthread_ __assert __stack_chk_fail __fortify_fail __chk_fail __malloc_ \

@@ -1,4 +1,4 @@
-//! Walking a stack, by `.eh_frame` where there is one and by frame pointers elsewhere.
+//! Walking a stack, by `.eh_frame` where there is one and by frame pointers where nothing else tells.
 
 use std::ops::Range;
 
