@@ -183,8 +183,13 @@ impl World {
             self.space.unmap(self.host, old)?
         }
         let kind = if is_new || first.is_shared() { first.kind } else { Kind::Anonymous };
-        self.space.add(self.host, start, Mapping::new(start + new_length, first.protection, kind, true));
-        if first.is_shared() && first.protection & PROT_WRITE != 0 {
+        let mut mapping = Mapping::new(start + new_length, first.protection, kind, true);
+        let is_preserved = first.is_shared() && first.protection & PROT_WRITE != 0;
+        if is_preserved {
+            mapping.pin();
+        }
+        self.space.add(self.host, start, mapping);
+        if is_preserved {
             self.host.preserve(if is_new { start + length.min(new_length) } else { start }..start + new_length);
         }
         self.within_limit(start)

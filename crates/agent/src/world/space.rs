@@ -54,6 +54,11 @@ impl Mapping {
         matches!(self.kind, Kind::Shared { .. })
     }
 
+    /// Has a new mapping treated as an old one, as it must stay in place for what the reset will do through it.
+    pub fn pin(&mut self) {
+        self.is_spoilt |= core::mem::take(&mut self.is_new);
+    }
+
     fn is_writable(&self) -> bool {
         self.protection & PROT_WRITE != 0
     }
@@ -145,8 +150,14 @@ impl AddressSpace {
                 Self::spoil(host, start, &mut piece);
             }
             host.apply(Change::Protect(range.clone(), protection))?;
-            host.undo_later(Change::Protect(range.clone(), piece.protection));
-            if escapes_tracker && piece.is_shared() {
+            let is_preserved = escapes_tracker && piece.is_shared();
+            if is_preserved {
+                piece.pin();
+            }
+            if !piece.is_new {
+                host.undo_later(Change::Protect(range.clone(), piece.protection));
+            }
+            if is_preserved {
                 host.preserve(range);
             }
         }
