@@ -111,6 +111,8 @@ wire! {
         pub proc_folder: i32,
         /// That of the other process, where the sender runs too.
         pub partners_folder: Option<i32>,
+        /// Its `clear_refs`, for soft-dirty: Landlock would not let the agent open that.
+        pub clear_refs: Option<i32>,
         pub is_sender: bool,
         /// Its root, as a path from the receiver's.
         pub root: Vec<u8>,

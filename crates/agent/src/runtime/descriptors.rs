@@ -25,7 +25,8 @@ pub struct Survey<'a> {
 pub fn numbers(setup: &Setup) -> Result<Vec<i32>> {
     let folder = sys::open(setup.proc_folder, b"fd", O_DIRECTORY)?;
     let numbers = sys::list(folder.0)?.into_iter().map(|entry| number(&entry.name, 10) as i32);
-    Ok(numbers.filter(|&fd| fd != folder.0 && fd != setup.proc_folder && Some(fd) != setup.partners_folder).collect())
+    let ours = [Some(folder.0), Some(setup.proc_folder), setup.partners_folder, setup.clear_refs];
+    Ok(numbers.filter(|&fd| !ours.contains(&Some(fd))).collect())
 }
 
 pub fn inventory(proc_folder: i32, numbers: &[i32], output: u64, real_files: &mut RealFiles) -> Result<Vec<FileState>> {

@@ -7,7 +7,7 @@ use super::reset::Reset;
 use super::sys::{self, call};
 use super::{Doing, bytes, cpu, mailbox};
 use crate::abi::ring::Gap;
-use crate::linux::{MFD_CLOEXEC, Result, Stat};
+use crate::linux::{MFD_CLOEXEC, PAGE, Result, Stat, errno::EFAULT};
 use crate::world::context::Vectors;
 use crate::world::host::{Change, Host, LayerPlan, RealEntry, RealFile};
 use alloc::vec::Vec;
@@ -52,15 +52,27 @@ impl Kernel {
     pub fn must<T>(&self, what: &str, work: impl FnOnce(&mut State) -> Result<T>) -> T {
         self.with(|state| work(state).doing(what)).unwrap_or_else(|reason| mailbox::fail(format_args!("{reason}")))
     }
+
+    /// Whether the reset had fenced off any of this memory, so that a failed access is worth another try.
+    #[cold]
+    pub fn opens_fences(&self, address: u64, length: u64) -> bool {
+        self.must("opening a fence", |state| state.reset.open_fences(&(address..address.saturating_add(length))))
+    }
 }
 
 impl Host for Kernel {
     fn read(&self, address: u64, into: &mut [u8]) -> Result<()> {
-        bytes::read_target(address, into)
+        match bytes::read_target(address, into) {
+            Err(_) if self.opens_fences(address, into.len() as u64) => bytes::read_target(address, into),
+            result => result,
+        }
     }
 
     fn write(&self, address: u64, from: &[u8]) -> Result<()> {
-        bytes::write_target(address, from)
+        match bytes::write_target(address, from) {
+            Err(_) if self.opens_fences(address, from.len() as u64) => bytes::write_target(address, from),
+            result => result,
+        }
     }
 
     fn save_vectors(&self, into: &mut Vectors) {
@@ -77,7 +89,12 @@ impl Host for Kernel {
 
     fn pass(&self, number: u32, arguments: [u64; 6]) -> Result<u64> {
         // SAFETY: the table passes only calls that fill in the target's buffers, which it could write to itself.
-        unsafe { sys::raw(number, arguments) }
+        match unsafe { sys::raw(number, arguments) } {
+            Err(EFAULT) if arguments.iter().any(|&address| self.opens_fences(address, PAGE)) => {
+                self.pass(number, arguments)
+            }
+            result => result,
+        }
     }
 
     fn apply(&self, change: Change) -> Result<u64> {

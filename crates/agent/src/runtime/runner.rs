@@ -52,7 +52,7 @@ impl Runner {
         inventory.files =
             pair::with_common(|common| descriptors::inventory(folder, &numbers, setup.output, &mut common.files))
                 .doing("taking the inventory of descriptors")?;
-        KERNEL.start(State { journal: Default::default(), reset: Reset::new(setup.tracker, folder)? });
+        KERNEL.start(State { journal: Default::default(), reset: Reset::new(setup)? });
         let stack_limit = inventory.limits[RLIMIT_STACK as usize][0];
         inventory.mappings =
             heap::in_common(|| process::mappings(folder, stack_limit)).doing("reading the mappings")?;
@@ -121,6 +121,7 @@ impl Runner {
                     world.preempt();
                 }
             }
+            (SIGSEGV, _) if KERNEL.opens_fences(trap.address, 1) => {}
             (signal, code) => world.fault(signal, code, trap.address, trap.cause),
         }
     }

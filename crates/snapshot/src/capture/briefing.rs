@@ -41,6 +41,7 @@ pub(super) fn brief(paused: &Paused, options: &Options, tracker: Tracker, is_sen
         tracker,
         proc_folder: -1,
         partners_folder: None,
+        clear_refs: None,
         is_sender,
         root: bytes(&Path::new("/").join(root(member).strip_prefix(root(&paused.receiver)).unwrap_or(Path::new("")))),
         diversions: launch.diversions.iter().map(|(path, replacement)| [bytes(path), bytes(&replacement)]).collect(),

@@ -110,6 +110,12 @@ fn prepare(
     let folders =
         give(member, &Vec::from_iter(folders.iter().map(File::as_fd))).doing("pass descriptors to the target")?;
     (setup.proc_folder, setup.partners_folder) = (folders[0], folders.get(1).copied());
+    // Where the process is not dumpable we may not open it, and the agent tries.
+    if setup.tracker == Tracker::SoftDirty
+        && let Ok(file) = File::options().write(true).open(procfs::path(host.tid(), "clear_refs"))
+    {
+        setup.clear_refs = give(member, &[file.as_fd()]).doing("pass descriptors to the target")?.pop();
+    }
     share(member, &link.ring, &code, shared).doing("share memory with the target")?;
     link.post(&setup)?;
     Ok(Injected {

@@ -6,9 +6,11 @@
 
 use super::super::journal;
 use super::pagemap::Pages;
+use super::store::Slot;
 use super::{Reset, tracker};
 use crate::linux::*;
 use crate::world::host::Change;
+use core::ops::Range;
 
 /// A shared mapping up to this size is faulted in at once.
 const LARGEST_POPULATED: u64 = 1 << 17;
@@ -18,6 +20,9 @@ const LARGEST_COUNTED: u64 = 1 << 28;
 impl Reset {
     /// Makes a change to the mappings, other than `Reload` and `Watch`.
     pub fn apply(&mut self, mut change: Change) -> Result<u64> {
+        if let Change::Protect(range, _) | Change::Evict(range) = &change {
+            self.fences.open(range)?;
+        }
         match &mut change {
             _ if self.tracker.dirty_pages().is_none() => {}
             // With no huge pages, each private page has had a fault of its own.
@@ -34,5 +39,16 @@ impl Reset {
             _ => {}
         }
         journal::apply(&change)
+    }
+
+    /// For a private range that is about to be reloaded. Allocators grow into what they have reserved,
+    /// and each page there that the snapshot lacks has come by a fault, as the last reload dropped all such.
+    pub(super) fn excuse_reserved(&mut self, range: &Range<u64>) -> Result<()> {
+        if self.layers.len() > 1 || self.tracker.dirty_pages().is_none() || range.end - range.start > LARGEST_COUNTED {
+            return Ok(());
+        }
+        self.tracker.pagemap.find(range.clone(), Pages::Exclusive, &mut |page| {
+            self.faults += u64::from(self.table.page(page).slot == Slot::PRISTINE);
+        })
     }
 }

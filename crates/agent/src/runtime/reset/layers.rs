@@ -4,6 +4,7 @@
 use super::super::journal::Journal;
 use super::super::{Doing, Failure, heap};
 use super::Reset;
+use super::fences::Fences;
 use super::pagemap::Pages;
 use super::store::Slot;
 use crate::abi::layout::WORLD;
@@ -11,9 +12,6 @@ use crate::linux::{PAGE, Result};
 use crate::world::host::LayerPlan;
 use alloc::vec::Vec;
 use core::ops::Range;
-
-/// Without `PAGEMAP_SCAN`, every scan reads eight bytes for each page of this much.
-const MOST_WITHOUT_SCAN: u64 = 1 << 38;
 
 pub struct Layer {
     /// In ascending order, and without the world.
@@ -34,14 +32,7 @@ impl Layer {
 impl Reset {
     /// Takes the snapshot: the bottom layer, which alone holds the world.
     pub fn take_snapshot(&mut self, plan: &LayerPlan, journal: &mut Journal) -> core::result::Result<(), Failure> {
-        let size: u64 = plan.fresh.iter().map(|range| range.end - range.start).sum();
-        if size > MOST_WITHOUT_SCAN && !self.tracker.pagemap.can_scan {
-            let gib = size >> 30;
-            return Err(alloc::format!(
-                "the target has reserved {gib} GiB, as sanitizers do, and finding its pages in that needs Linux 6.7; \
-                 use a newer kernel, or a build without the sanitizer"
-            ));
-        }
+        self.fences = Fences::raise(self.proc_folder, &mut self.tracker.pagemap).doing("fencing off unused memory")?;
         journal.entries.clear();
         self.push(plan, journal).doing("saving the target's memory")?;
         self.tracker.watch(&WORLD).doing("watching the world")?;

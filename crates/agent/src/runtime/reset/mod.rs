@@ -4,9 +4,11 @@
 //! protected one moves the fault count, so most resets need no scan.
 
 mod excuses;
+mod fences;
 mod hot;
 mod layers;
 mod pagemap;
+mod regions;
 mod store;
 mod tracker;
 
@@ -15,11 +17,12 @@ pub use tracker::probe;
 use super::journal::{self, Journal, Undo};
 use super::{Doing, Failure, cpu, heap, sys};
 use crate::abi::layout::WORLD;
-use crate::abi::setup::Tracker as Kind;
+use crate::abi::setup::Setup;
 use crate::linux::*;
 use crate::world::host::Change;
 use alloc::vec::Vec;
 use core::ops::Range;
+use fences::Fences;
 use hot::{HotPage, HotSet};
 use layers::Layer;
 use pagemap::Pages;
@@ -27,7 +30,9 @@ use store::{PageTable, Slot, Store};
 use tracker::Tracker;
 
 pub struct Reset {
+    proc_folder: i32,
     tracker: Tracker,
+    fences: Fences,
     table: PageTable,
     store: Store,
     hot: HotSet,
@@ -39,9 +44,12 @@ pub struct Reset {
 }
 
 impl Reset {
-    pub fn new(kind: Kind, proc_folder: i32) -> core::result::Result<Self, Failure> {
+    pub fn new(setup: &Setup) -> core::result::Result<Self, Failure> {
+        let proc_folder = setup.proc_folder;
         Ok(Self {
-            tracker: Tracker::new(kind, proc_folder)?,
+            proc_folder,
+            tracker: Tracker::new(setup.tracker, proc_folder, setup.clear_refs.map(sys::Fd))?,
+            fences: Fences::default(),
             table: PageTable::default(),
             store: Store::new(proc_folder).doing("reserving room for the snapshot")?,
             hot: HotSet::default(),
@@ -58,7 +66,15 @@ impl Reset {
 
     fn find(&mut self, range: Range<u64>, pages: Pages) -> Result<Vec<u64>> {
         let mut found = Vec::new();
-        self.tracker.pagemap.find(range, pages, &mut |page| found.push(page)).and(Ok(found))
+        for part in self.fences.open_parts(range) {
+            self.tracker.pagemap.find(part, pages, &mut |page| found.push(page))?;
+        }
+        Ok(found)
+    }
+
+    /// For a range to which an access has failed. True if any of it was fenced.
+    pub fn open_fences(&mut self, range: &Range<u64>) -> Result<bool> {
+        self.fences.open(range)
     }
 
     /// Goes back to the snapshot.
@@ -100,7 +116,8 @@ impl Reset {
         let (start, layer) = (cpu::cycles(), self.layers.last().expect("a snapshot"));
         let pages = self.tracker.dirty_pages().unwrap_or(Pages::Private);
         self.found.clear();
-        for range in layer.writable.iter().cloned().chain([heap::world_extent()]) {
+        let open = layer.writable.iter().flat_map(|range| self.fences.open_parts(range.clone()));
+        for range in open.chain([heap::world_extent()]) {
             self.tracker.pagemap.find(range, pages, &mut |address| {
                 if !self.table.page(address).is_hot {
                     self.found.push(address);
@@ -187,6 +204,9 @@ impl Reset {
     fn reload(&mut self, range: &Range<u64>, protection: u32, shared: bool) -> Result<()> {
         const ACCESS: u32 = PROT_READ | PROT_WRITE;
         if !shared {
+            if protection == PROT_NONE {
+                self.excuse_reserved(range)?;
+            }
             journal::apply(&Change::Advise(range.clone(), MADV_DONTNEED))?;
         }
         // Even to look at the others would fault them back in, in every run that drops them.

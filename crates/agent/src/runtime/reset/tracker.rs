@@ -40,11 +40,12 @@ pub fn faults() -> u64 {
 
 /// Whether a tracker works in this process, by a real write.
 pub fn probe(kind: Kind) -> Result<(), Failure> {
-    Tracker::new(kind, sys::open(AT_FDCWD, b"/proc/self", O_DIRECTORY).doing("opening /proc/self")?.0).map(drop)
+    let folder = sys::open(AT_FDCWD, b"/proc/self", O_DIRECTORY).doing("opening /proc/self")?;
+    Tracker::new(kind, folder.0, None).map(drop)
 }
 
 impl Tracker {
-    pub fn new(kind: Kind, proc_folder: i32) -> Result<Self, Failure> {
+    pub fn new(kind: Kind, proc_folder: i32, clear_refs: Option<Fd>) -> Result<Self, Failure> {
         let pagemap = Pagemap::open(proc_folder).doing("opening /proc/self/pagemap")?;
         let method = match kind {
             Kind::Userfaultfd => {
@@ -55,7 +56,8 @@ impl Tracker {
                 Method::Userfaultfd(fd)
             }
             Kind::SoftDirty => {
-                Method::SoftDirty(sys::open(proc_folder, b"clear_refs", O_WRONLY).doing("opening clear_refs")?)
+                let opened = clear_refs.map_or_else(|| sys::open(proc_folder, b"clear_refs", O_WRONLY), Ok);
+                Method::SoftDirty(opened.doing("opening clear_refs")?)
             }
             Kind::Copy | Kind::Fork => Method::Copy,
         };
