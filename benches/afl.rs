@@ -7,17 +7,8 @@ use anyhow::{Result, bail};
 
 use crate::rig::{Campaign, Rig, field, output};
 
-#[derive(Clone, Copy)]
-pub enum Mode {
-    ForkServer,
-    Persistent,
-}
-
-pub fn fuzz_kv(rig: &Rig, mode: Mode, heap_mib: u32) -> Result<Campaign> {
-    let flags: &[&str] = match mode {
-        Mode::ForkServer => &["-O2"],
-        Mode::Persistent => &["-O2", "-DPERSISTENT"],
-    };
+/// With `-DPERSISTENT` among the flags it runs in persistent mode, and else with a deferred fork server.
+pub fn fuzz_kv(rig: &Rig, flags: &[&str], heap_mib: u32) -> Result<Campaign> {
     let harness = rig.compile("afl-clang-fast", flags, "kv/afl.c")?;
     let (seeds, folder) = (rig.new_folder()?, rig.new_folder()?);
     fs::write(seeds.join("conversation"), output(Command::new(&harness).arg("--seed"))?)?;

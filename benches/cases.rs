@@ -5,11 +5,12 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::afl::{self, Mode};
+use crate::afl;
 use crate::ipcsnap::{self, Cycle, fork_time};
 use crate::rig::{Campaign, Rig};
 
 const HEAP_MIB: u32 = 256;
+const FORK_SERVER: &str = "AFL++, deferred fork server";
 
 const BUS_CONFIGURATION: &str = "<busconfig><type>session</type><listen>unix:tmpdir=/tmp</listen><auth>EXTERNAL</auth>\
     <policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy></busconfig>";
@@ -18,28 +19,46 @@ const BUS_CLIENT: &str =
 
 pub fn kv(rig: &Rig) -> Result<()> {
     let broker = rig.compile("gcc", &["-O1"], "kv/broker.c")?;
-    println!("\nkv broker\n\n| heap | fuzzer | runs/s | messages a run | stability | ipcsnap's runs | its messages |");
-    println!("|---|---|---|---|---|---|---|");
+    print_heading("kv broker", "heap");
     let mut rates = Vec::new();
     for heap in [0, HEAP_MIB] {
         let target = ["--".into(), broker.clone().into(), heap.to_string().into()];
-        let ours = ipcsnap::fuzz(rig, rig.seconds, &target)?.campaign();
-        let row = |fuzzer: &str, theirs: &Campaign| {
-            let Campaign { runs_per_second, messages_per_run, stability } = theirs;
-            let runs = ours.runs_per_second / runs_per_second;
-            let messages = runs * ours.messages_per_run / messages_per_run;
-            println!(
-                "| +{heap} MiB | {fuzzer} | {runs_per_second:.0} | {messages_per_run:.1} | {stability:.1}% \
-                 | {runs:.1}× | {messages:.1}× |"
-            );
-        };
-        row("ipcsnap", &ours);
-        row("AFL++, deferred fork server", &afl::fuzz_kv(rig, Mode::ForkServer, heap)?);
-        row("AFL++, persistent mode", &afl::fuzz_kv(rig, Mode::Persistent, heap)?);
+        let (ours, label) = (ipcsnap::fuzz(rig, rig.seconds, &target)?.campaign(), format!("+{heap} MiB"));
+        print_row(&label, "ipcsnap", &ours, &ours);
+        print_row(&label, FORK_SERVER, &afl::fuzz_kv(rig, &["-O2"], heap)?, &ours);
+        print_row(&label, "AFL++, persistent mode", &afl::fuzz_kv(rig, &["-O2", "-DPERSISTENT"], heap)?, &ours);
         rates.push(ours.runs_per_second);
     }
     println!("\nWith {HEAP_MIB} MiB of heap ipcsnap keeps {:.0}% of its rate.", 100.0 * rates[1] / rates[0]);
     Ok(())
+}
+
+pub fn asan(rig: &Rig) -> Result<()> {
+    let flags = ["-O2", "-fsanitize=address"];
+    let theirs = afl::fuzz_kv(rig, &flags, 0)?;
+    print_heading("kv broker with AddressSanitizer", "compiler");
+    for compiler in ["clang", "gcc"] {
+        let target = ["--".into(), rig.compile(compiler, &flags, "kv/broker.c")?.into()];
+        let ours = ipcsnap::fuzz(rig, rig.seconds, &target)?.campaign();
+        print_row(compiler, "ipcsnap", &ours, &ours);
+        print_row("afl-clang-fast", FORK_SERVER, &theirs, &ours);
+    }
+    Ok(())
+}
+
+fn print_heading(title: &str, label: &str) {
+    println!("\n{title}\n\n| {label} | fuzzer | runs/s | messages a run | stability | ipcsnap's runs | its messages |");
+    println!("|---|---|---|---|---|---|---|");
+}
+
+fn print_row(label: &str, fuzzer: &str, theirs: &Campaign, ours: &Campaign) {
+    let Campaign { runs_per_second, messages_per_run, stability } = theirs;
+    let runs = ours.runs_per_second / runs_per_second;
+    let messages = runs * ours.messages_per_run / messages_per_run;
+    println!(
+        "| {label} | {fuzzer} | {runs_per_second:.0} | {messages_per_run:.1} | {stability:.1}% \
+         | {runs:.1}× | {messages:.1}× |"
+    );
 }
 
 pub fn dbus(rig: &Rig) -> Result<()> {

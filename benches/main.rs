@@ -15,6 +15,8 @@ use crate::rig::Rig;
 enum Case {
     /// A small C broker, against AFL++ on the same handlers
     Kv,
+    /// The same with AddressSanitizer
+    Asan,
     /// Stock dbus-daemon, against forking it for each run
     Dbus,
     /// An echo pair with the sender running too, against the default mode
@@ -53,6 +55,7 @@ fn main() -> Result<()> {
     for case in if arguments.cases.is_empty() { Case::value_variants() } else { &arguments.cases } {
         match case {
             Case::Kv => cases::kv(&rig)?,
+            Case::Asan => cases::asan(&rig)?,
             Case::Dbus => cases::dbus(&rig)?,
             Case::Live => cases::live(&rig)?,
             Case::Reset => cases::reset(&rig)?,
