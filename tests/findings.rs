@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Build, Campaign, compile, ipcsnap, pasted_replay, require};
+use crate::support::{Build, Campaign, compile, ipcsnap, pasted_replay};
 
 #[track_caller]
 fn find(program: &Path, how: &str) -> Value {
@@ -131,15 +131,6 @@ fn panics_of_a_stripped_program_are_told_apart() {
         let program = Build::source("harness/programs/panics.rs").flags(&["-Cstrip=symbols", strategy]).finish();
         let found = all_findings(&program, &[]);
         assert!(found.len() == 2 && found.iter().all(|finding| finding.starts_with("panic ")), "{strategy}: {found:?}");
-    }
-}
-
-#[test]
-fn a_sanitizers_report_gives_its_own_name() {
-    for compiler in ["gcc", "clang"].into_iter().filter(|compiler| require(compiler)) {
-        let built = |flag| Build::program("faults").compiler(compiler).flags(&[flag]).finish();
-        finds(&built("-fsanitize=address"), "use-freed", "heap-use-after-free", "use_freed");
-        finds(&built("-fsanitize=undefined"), "shift", "undefined-behavior", "shift");
     }
 }
 

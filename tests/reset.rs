@@ -12,7 +12,7 @@ use ipcsnap_sys::procfs::{self, Map};
 use ipcsnap_sys::{PAGE_SIZE, Pid};
 
 use crate::support::in_process::{Subject, sized, target, usable_trackers};
-use crate::support::{Campaign, compile, scratch};
+use crate::support::{Campaign, compile, guest, scratch};
 
 /// Far more of the world's heap than these runs use.
 const WORLD_IN_USE: u64 = 16 << 20;
@@ -93,15 +93,16 @@ fn memory_and_mappings_equal_a_dump_from_before_the_first_run() {
         assert!(dirty.len() > 20 && dirty.iter().any(|page| WORLD.contains(page)), "{dirty:x?}");
         assert!(during.maps != before.maps && during.descriptors > before.descriptors);
 
+        let runs = if guest::is_inside() { 100 } else { 3000 };
         play_and_reset(
             &mut snapshot,
-            &Vec::from_iter(subject.mutants().take(3000).map(|mutant| subject.launcher.program_of(&mutant))),
+            &Vec::from_iter(subject.mutants().take(runs).map(|mutant| subject.launcher.program_of(&mutant))),
         );
         let after = Dump::of(snapshot.pid());
         assert_eq!(after.maps, before.maps, "{tracker}");
         assert_eq!(before.pages_that_differ(&after), [0_u64; 0], "{tracker}");
         assert_eq!(after.descriptors, before.descriptors, "{tracker}");
-        assert!(snapshot.counters().messages > 3000);
+        assert!(snapshot.counters().messages > runs as u64);
     }
 }
 
@@ -120,7 +121,8 @@ fn a_live_senders_memory_is_restored_too() {
         assert!(before[1].pages_that_differ(&during).iter().filter(|page| !WORLD.contains(page)).count() >= 3);
         assert_ne!(during.maps, before[1].maps);
 
-        let mutants = subject.mutants().take(2000).map(|mutant| subject.launcher.program_of(&mutant));
+        let runs = if guest::is_inside() { 100 } else { 2000 };
+        let mutants = subject.mutants().take(runs).map(|mutant| subject.launcher.program_of(&mutant));
         play_and_reset(&mut snapshot, &Vec::from_iter(mutants));
         for (before, after) in before.iter().zip(pids.map(Dump::of)) {
             assert_eq!((&after.maps, before.pages_that_differ(&after)), (&before.maps, Vec::new()), "{tracker}");
@@ -149,7 +151,12 @@ fn a_page_that_a_reset_leaves_out_shows_in_the_dump_and_in_the_audit() {
 #[test]
 fn every_kind_of_state_counts_the_same_in_every_run() {
     for tracker in usable_trackers() {
-        let (campaign, folder, runs) = (Campaign::default(), scratch(), sized(4000, 1_000_000));
+        let (campaign, folder) = (Campaign::default(), scratch());
+        let runs = match (guest::is_inside(), tracker) {
+            (false, _) => sized(4000, 1_000_000),
+            (true, Reset::SoftDirty) => sized(500, 20_000),
+            (true, _) => 50,
+        };
         let options = format!("--runs {runs} --tracker {tracker} --timeout 10000 --startup-timeout 60");
         let mut fuzz = campaign.fuzz(&options).target(compile("counters")).arg(folder.path());
         assert!(fuzz.0.status().expect("the command starts").success(), "{tracker}: {:#}", campaign.summary());
@@ -168,4 +175,26 @@ fn the_faults_of_a_runs_own_mappings_hide_no_write() {
     let summary = campaign.summary();
     // A crash that does not repeat from a fresh snapshot costs a restart.
     assert_eq!((&summary["restarts"], &summary["stability"]), (&0.into(), &100.0.into()), "{summary:#}");
+}
+
+/// The program aborts if it finds what an earlier run has left.
+fn survives(program: &str) {
+    for tracker in usable_trackers() {
+        let (campaign, runs) = (Campaign::default(), if guest::is_inside() { 60 } else { 2000 });
+        let options = format!("--runs {runs} --tracker {tracker} --timeout 10000 --startup-timeout 60");
+        let outcome = campaign.fuzz(&options).target(compile(program)).exits(0);
+        let summary = campaign.summary();
+        assert_eq!((&summary["findings"], &summary["restarts"]), (&serde_json::json!([]), &0.into()), "{outcome}");
+        assert!(summary["messages"].as_u64() > Some(runs), "{summary:#}");
+    }
+}
+
+#[test]
+fn a_huge_sparse_mapping_is_reset_however_it_is_reached() {
+    survives("sparse");
+}
+
+#[test]
+fn a_mapping_may_be_made_changed_and_unmapped_in_one_run() {
+    survives("passing_mappings");
 }

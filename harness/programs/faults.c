@@ -53,6 +53,11 @@ HANDLER static void use_freed(void) {
     sink = *pointer;
 }
 
+HANDLER static void overflow_heap(void) {
+    pointer = malloc(8);
+    pointer[8] = 1;
+}
+
 HANDLER static void copy_name(const struct message *message) {
     char name[24];
     pointer = name;
@@ -84,6 +89,8 @@ HANDLER static void on_resize(uint64_t size) {
         spin();
     if (is("hoard"))
         hoard();
+    if (is("overflow"))
+        overflow_heap();
     if (is("use-freed"))
         use_freed();
     if (is("exit"))

@@ -1,5 +1,7 @@
 // A parent and its child, joined by a channel that carries {length, type, body} messages.
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +19,13 @@ struct message {
 
 static int input, output, is_stream;
 
+// The bug of the programs that need just some bug.
+HANDLER __attribute__((unused)) static void check_size(uint64_t size) {
+    static char *volatile nowhere;
+    if (size > 1000)
+        *nowhere = 1;
+}
+
 static inline int read_all(void *buffer, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = read(input, (char *)buffer + done, size - done);
@@ -32,8 +41,15 @@ static inline int receive(struct message *message) {
     memset(message, 0, sizeof *message);
     if (!is_stream)
         return read(input, message, sizeof *message) == (ssize_t)message->length + HEADER_SIZE;
-    return read_all(message, HEADER_SIZE) && message->length <= sizeof message->body &&
-           read_all(message->body, message->length);
+    int is_whole = read_all(message, HEADER_SIZE) && message->length <= sizeof message->body &&
+                   read_all(message->body, message->length);
+#ifdef PLANTED
+    // The first message is spared, so that a handler must have worked before the bug shows.
+    static int received;
+    if (is_whole && received++)
+        check_size(message->type);
+#endif
+    return is_whole;
 }
 
 static inline void transmit(uint32_t type, const void *body, uint32_t length) {
@@ -55,6 +71,11 @@ static inline uint64_t word_at(const struct message *message, size_t index) {
     uint64_t word;
     memcpy(&word, message->body + index * sizeof word, sizeof word);
     return word;
+}
+
+static inline void send_sizes(void) {
+    for (uint64_t size = 40; size < 43; size++)
+        request(1, &size, sizeof size);
 }
 
 // Runs `sender` in a child, and returns in the parent. `transport` is stream, seqpacket, datagram or pipe.

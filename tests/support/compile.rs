@@ -33,6 +33,11 @@ impl Build {
         Self { source: repository(path), compiler: compiler.into(), flags: Vec::new() }.flags(flags)
     }
 
+    /// `harness/programs/NAME.c`, built with `-fsanitize=SANITIZERS`.
+    pub fn sanitized(name: &str, compiler: &str, sanitizers: &str) -> PathBuf {
+        Self::program(name).compiler(compiler).flags(&[&format!("-fsanitize={sanitizers}")]).finish()
+    }
+
     pub fn compiler(mut self, compiler: &str) -> Self {
         self.compiler = compiler.into();
         self

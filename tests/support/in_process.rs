@@ -6,6 +6,8 @@ use std::time::Duration;
 use ipcsnap_engine::{Launcher, Reset, Setup, Survey, Target, trackers};
 use ipcsnap_message::{Mutator, Sequence};
 
+pub const FULL_SIZE: &str = "IPCSNAP_FULL_SIZE";
+
 /// The trackers that this kernel has.
 pub fn usable_trackers() -> Vec<Reset> {
     trackers().into_iter().filter(|(_, probe)| probe.is_ok()).map(|(tracker, _)| tracker).collect()
@@ -13,7 +15,7 @@ pub fn usable_trackers() -> Vec<Reset> {
 
 /// `full` under `IPCSNAP_FULL_SIZE=1`, which takes far longer than a test run should; otherwise `short`.
 pub fn sized(short: usize, full: usize) -> usize {
-    if std::env::var_os("IPCSNAP_FULL_SIZE").is_some() { full } else { short }
+    if std::env::var_os(FULL_SIZE).is_some() { full } else { short }
 }
 
 pub fn target<S: AsRef<OsStr>>(command: impl IntoIterator<Item = S>) -> Target {

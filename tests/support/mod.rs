@@ -3,6 +3,7 @@
 pub mod bus;
 mod campaign;
 mod compile;
+pub mod guest;
 pub mod in_process;
 mod run;
 
