@@ -36,9 +36,22 @@ impl Reset {
                 self.faults += tracker::faults() - before;
                 return mapped;
             }
+            // A page that is read before it is written takes two faults, and only one can be counted.
+            // That is what a sanitizer's allocator does with the first page of each range that it opens.
+            Change::Protect(range, protection) if *protection & PROT_WRITE != 0 && self.is_untracked(range.start) => {
+                let first_page = range.start..range.start + PAGE;
+                let changed = journal::apply(&change)?;
+                // Before Linux 5.14 this fails, which only costs the scan.
+                let _ = journal::apply(&Change::Advise(first_page, MADV_POPULATE_WRITE));
+                return Ok(changed);
+            }
             _ => {}
         }
         journal::apply(&change)
+    }
+
+    fn is_untracked(&self, address: u64) -> bool {
+        matches!(&self.layers[..], [snapshot] if !snapshot.can_write(address))
     }
 
     /// For a private range that is about to be reloaded. Allocators grow into what they have reserved,
