@@ -36,6 +36,17 @@ pub struct Finding {
     /// The stack with source lines or offsets.
     pub frames: Vec<String>,
     pub output: Vec<String>,
+    /// A guess: `high`, `medium` or `low`.
+    pub severity: String,
+    /// What the guess rests on, such as `wild write`.
+    pub impact: String,
+    /// What an oracle saw, on one line. It holds the target's text: escape it.
+    pub detail: String,
+    /// The report and the sequence as text, within the campaign folder.
+    pub report: String,
+    pub text: String,
+    /// It happens only with the order of threads that its sequence carries.
+    pub needs_order: bool,
 }
 
 impl Finding {
