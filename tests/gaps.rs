@@ -23,9 +23,11 @@ fn a_descriptor_that_is_not_modelled_is_named() {
 
 #[test]
 fn a_handler_that_waits_for_a_frozen_process_is_named() {
-    let (campaign, outcome) = fuzz("", "third-process", 0);
-    outcome.says("waiting for a frozen process").says("is not reached");
-    assert!(campaign.summary()["refused"]["waiting for a frozen process"].as_u64() > Some(0));
+    for mode in ["third-process", "third-process-by-epoll"] {
+        let (campaign, outcome) = fuzz("", mode, 0);
+        outcome.says("waiting for a frozen process").says("is not reached");
+        assert!(campaign.summary()["refused"]["waiting for a frozen process"].as_u64() > Some(0));
+    }
 }
 
 #[test]

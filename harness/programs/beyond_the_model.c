@@ -1,7 +1,8 @@
 // Each mode does one thing that is not modelled, and that the user must be told of.
-// Usage: beyond_the_model call|terminal|third-process|waiting-child|ring|passed-ring|silent-ring
+// Usage: beyond_the_model call|terminal|third-process|third-process-by-epoll|waiting-child|ring|passed-ring|silent-ring
 #include "framed.h"
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/klog.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -41,19 +42,27 @@ int main(int argc, char **argv) {
     if (is("ring") || is("silent-ring"))
         ring = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     start_sender("stream", sender);
-    if (is("third-process") && fork() == 0) {
+    int has_helper = is("third-process") || is("third-process-by-epoll"), events = epoll_create1(0);
+    struct epoll_event event = {EPOLLIN};
+    if (has_helper && fork() == 0) {
         while (read(helper[1], &byte, 1) == 1 && write(helper[1], &byte, 1) == 1)
             continue;
         return 0;
     }
-    if (is("third-process"))
+    if (has_helper)
         close(helper[1]);
+    if (is("third-process-by-epoll"))
+        epoll_ctl(events, EPOLL_CTL_ADD, helper[0], &event);
     for (struct message message; receive(&message); transmit(1, "", 0)) {
         if (is("call"))
             klogctl(10, NULL, 0);
         if (is("terminal") && read(terminal, &byte, 1) == 1)
             return 1;
-        if (is("third-process") && (write(helper[0], &byte, 1) != 1 || read(helper[0], &byte, 1) != 1))
+        if (has_helper && write(helper[0], &byte, 1) != 1)
+            return 1;
+        if (is("third-process-by-epoll"))
+            epoll_wait(events, &event, 1, -1);
+        if (has_helper && read(helper[0], &byte, 1) != 1)
             return 1;
         if (is("waiting-child") && fork() == 0)
             _exit(read(helper[1], &byte, 1) != 1);

@@ -61,6 +61,10 @@ impl OpenFile {
         matches!(self.flags & (O_ACCMODE | O_PATH), O_WRONLY | O_RDWR)
     }
 
+    pub fn is_awaited(&self) -> bool {
+        !self.waiters.is_empty() || !self.watches.is_empty()
+    }
+
     pub fn is_blocking(&self) -> bool {
         self.flags & O_NONBLOCK == 0
     }

@@ -48,7 +48,7 @@ impl World {
         if ready > 0 || self.has_waited_in_peace(timeout) {
             return Ok(ready);
         }
-        if awaits_frozen && watched == 1 {
+        if awaits_frozen {
             self.host.note(Gap::FrozenPeer);
         }
         Err(self.wait_for_any(watched))

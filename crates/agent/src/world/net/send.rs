@@ -27,6 +27,10 @@ impl World {
             Link::Peer(peer) => Ok(Some(*peer)),
             Link::Frozen { asked } => {
                 *asked = true;
+                // An event loop that listens there is expecting an answer.
+                if self.files[file].is_awaited() {
+                    self.host.note(crate::abi::ring::Gap::FrozenPeer);
+                }
                 Ok(None)
             }
             // TCP learns that its peer has closed from the answer to this write.
