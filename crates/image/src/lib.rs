@@ -4,6 +4,7 @@
 
 mod call_site;
 mod code;
+mod comparison;
 mod elf;
 mod frame;
 mod module;
@@ -18,6 +19,7 @@ mod unwind;
 mod unwind_table;
 
 pub use call_site::CallSite;
+pub use comparison::{Comparison, Stub, Test};
 pub use frame::Frame;
 pub use modules::{Mapping, Modules};
 pub use patch::Patched;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::comparison::{self, Comparison};
 use crate::elf::Span;
 use crate::frame::Frame;
 use crate::module::Module;
@@ -106,6 +107,12 @@ impl Modules {
             Some(Segment::new(module, area.range.clone(), code.address.wrapping_add(bias), code::analyze(module, code)))
         };
         self.areas.iter().filter_map(plan).collect()
+    }
+
+    /// Those in the basic block that starts these addresses.
+    pub fn comparisons(&self, block: Range<u64>) -> Vec<Comparison> {
+        let loaded = self.area_index(block.start).and_then(|index| self.areas[index].loaded());
+        loaded.map(|Loaded { code, bias, .. }| comparison::in_block(code, bias, block)).unwrap_or_default()
     }
 
     /// Instructions that only a Rust panic reaches. A stripped program built with `panic=abort` has

@@ -23,9 +23,9 @@ use crate::call_site::{CallSite, JUMP_BYTES, SYSCALL};
 use crate::segment::Segment;
 
 /// Opcodes that take a 32-bit distance from the end of the instruction.
-const JMP: &[u8] = &[0xe9];
-const JMP_THROUGH: &[u8] = &[0xff, 0x25];
-const LEA_RCX: &[u8] = &[0x48, 0x8d, 0x0d];
+pub(crate) const JMP: &[u8] = &[0xe9];
+pub(crate) const JMP_THROUGH: &[u8] = &[0xff, 0x25];
+pub(crate) const LEA_RCX: &[u8] = &[0x48, 0x8d, 0x0d];
 
 /// What a stub adds to its site's code: `lea`, two jumps, and the growth of one short branch.
 const STUB_OVERHEAD: usize = 7 + 6 + JUMP_BYTES + 4;
@@ -123,19 +123,19 @@ fn stub(site: &CallSite, segment_start: u64, at: u64, entry_slot: u64) -> Option
 }
 
 /// Machine code for a known address. Its methods give `None` when a target is out of reach.
-struct Assembly {
+pub(crate) struct Assembly {
     start: u64,
-    bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
     /// Original addresses, each with its counterpart here.
     places: Vec<(u64, u64)>,
 }
 
 impl Assembly {
-    fn at(start: u64) -> Self {
+    pub(crate) fn at(start: u64) -> Self {
         Self { start, bytes: Vec::new(), places: Vec::new() }
     }
 
-    fn next_address(&self) -> u64 {
+    pub(crate) fn next_address(&self) -> u64 {
         self.start + self.bytes.len() as u64
     }
 
@@ -143,14 +143,14 @@ impl Assembly {
         self.places.push((original, self.next_address()));
     }
 
-    fn relative(&mut self, opcode: &[u8], target: u64) -> Option<()> {
+    pub(crate) fn relative(&mut self, opcode: &[u8], target: u64) -> Option<()> {
         self.bytes.extend(opcode);
         let distance = i32::try_from(target.wrapping_sub(self.next_address() + 4).cast_signed()).ok()?;
         self.bytes.extend(distance.to_le_bytes());
         Some(())
     }
 
-    fn relocate(&mut self, mut instruction: Instruction, original: &[u8]) -> Option<()> {
+    pub(crate) fn relocate(&mut self, mut instruction: Instruction, original: &[u8]) -> Option<()> {
         if instruction.is_ip_rel_memory_operand() || instruction.op0_kind() == OpKind::NearBranch64 {
             instruction.as_near_branch();
             let mut encoder = Encoder::new(64);

@@ -20,10 +20,11 @@ mod text;
 mod traffic;
 
 pub use capture::{Block, Counters, Notable, Options, Reset, Snapshot, Trace, trackers};
+pub use capture::{Compared, Comparisons, Operands, Site, Test};
 pub use channel::{Boundary, Channel, Cut, PassedDescriptor, Recording, Selection, Transfer};
 pub use doctor::{Check, doctor};
 pub use error::{Error, Result};
-pub use ipcsnap_agent::abi::program;
+pub use ipcsnap_agent::abi::{program, states};
 pub use ipcsnap_image::Frame;
 pub use native::replay_native;
 pub use record::record;

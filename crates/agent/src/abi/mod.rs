@@ -1,10 +1,12 @@
 //! What the agent and the processes outside the target agree on.
 
 pub mod layout;
+pub mod probe;
 pub mod program;
 pub mod random;
 pub mod ring;
 pub mod setup;
+pub mod states;
 pub mod wire;
 
 pub use layout::WINDOW;

@@ -97,6 +97,11 @@ pub enum Op<'a> {
     Advance {
         nanoseconds: u64,
     },
+    /// One choice for each of the next moments at which another thread could run. 0 is the usual order, and `n` lets
+    /// the `n`th of the others go first.
+    Schedule {
+        choices: &'a [u8],
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,6 +134,7 @@ mod tag {
     pub const SHUTDOWN: u8 = 2;
     pub const ADVANCE: u8 = 3;
     pub const TAKE: u8 = 4;
+    pub const SCHEDULE: u8 = 5;
 
     pub const MEMFD: u8 = 0;
     pub const FILE: u8 = 1;
@@ -179,6 +185,11 @@ impl Writer<'_> {
     pub fn advance(&mut self, nanoseconds: u64) {
         self.0.push(tag::ADVANCE);
         self.0.extend_from_slice(&nanoseconds.to_le_bytes());
+    }
+
+    pub fn schedule(&mut self, choices: &[u8]) {
+        self.0.push(tag::SCHEDULE);
+        self.bytes(choices);
     }
 
     fn descriptor(&mut self, descriptor: Descriptor) {
@@ -278,6 +289,7 @@ impl<'a> Iterator for Reader<'a> {
                 Op::Shutdown { connection, closing: if both != 0 { Closing::Both } else { Closing::Writes } }
             }
             tag::ADVANCE => Op::Advance { nanoseconds: self.u64()? },
+            tag::SCHEDULE => Op::Schedule { choices: self.bytes()? },
             _ => return None,
         })
     }

@@ -3,6 +3,7 @@
 //! They take turns. The engine writes a [`Command`] to the mailbox and hands over the turn; the
 //! agent writes an [`Answer`] and hands it back. The first command is the `Setup`.
 
+use super::probe::{Probe, Samples};
 use super::wire::wire;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -16,9 +17,12 @@ pub const MAILBOX_LENGTH: usize = 4;
 /// Offset of a count that moves while the agent is alive and at work.
 pub const PULSE: usize = 8;
 pub const MAILBOX: Range<usize> = 64..64 << 20;
-/// Programs, each after its length as a `u32`. The target cannot write here.
+/// For each run the kinds of its messages and then its program, each after its length as a `u32`. The target cannot
+/// write here, nor further on.
 pub const PROGRAMS: Range<usize> = MAILBOX.end..MAILBOX.end + (64 << 20);
-pub const SIZE: usize = PROGRAMS.end;
+/// The table of [`states`](super::states).
+pub const STATES: Range<usize> = PROGRAMS.end..PROGRAMS.end + super::states::SIZE;
+pub const SIZE: usize = STATES.end.next_multiple_of(4096);
 
 /// The CPU time between two ticks, by which hangs are told and spinning threads preempted.
 pub const TICK_NANOSECONDS: u64 = 5_000_000;
@@ -28,7 +32,7 @@ wire! {
     /// the engine can read the target's stack in between.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub enum Stop {
-        /// After a run that hits a breakpoint or ends badly.
+        /// After a run that hits a breakpoint, shows a new state or ends badly.
         WhenNotable,
         Always,
         /// Never; each cycle is timed.
@@ -39,8 +43,12 @@ wire! {
 wire! {
     #[derive(Clone, Debug)]
     pub enum Command {
-        /// Plays the programs in this part of [`PROGRAMS`].
-        Play { start: u32, end: u32, stop: Stop, timeout_ticks: u32 },
+        /// Plays the programs in this part of [`PROGRAMS`]. Any other command lets go of a prefix that is held.
+        Play { start: u32, end: u32, stop: Stop, after_prefix: bool, timeout_ticks: u32 },
+        /// Plays one program, and keeps the state after it for others to start from.
+        HoldPrefix { start: u32, end: u32, timeout_ticks: u32 },
+        /// Plays programs for what the probes see of them, however they end.
+        Compare { start: u32, end: u32, probes: Vec<Probe>, timeout_ticks: u32 },
         /// Compares all writable memory with the snapshot, whatever the tracker says.
         Audit,
     }
@@ -131,6 +139,8 @@ wire! {
             stopped_at: Option<Run>,
             nanoseconds: Vec<u64>,
         },
+        Held { is_held: bool, hits: Vec<u32> },
+        Compared { runs: Vec<Samples>, hits: Vec<u32> },
         Audited { first_difference: Option<u64> },
         Failed { reason: Vec<u8> },
     }

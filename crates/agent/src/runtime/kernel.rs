@@ -117,7 +117,7 @@ impl Host for Kernel {
     }
 
     fn enter_child(&self, plan: &LayerPlan) {
-        self.must("forking", |state| state.reset.push(plan, &state.journal));
+        self.must("forking", |state| state.reset.push(plan, &state.journal, false));
     }
 
     fn leave_child(&self) {

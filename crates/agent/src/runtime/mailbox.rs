@@ -2,7 +2,8 @@
 
 use super::sys::{self, call};
 use crate::abi::layout::RING;
-use crate::abi::ring::{AGENT, Answer, ENGINE, MAILBOX, MAILBOX_LENGTH, PROGRAMS, PULSE, TURN};
+use crate::abi::ring::{AGENT, Answer, ENGINE, MAILBOX, MAILBOX_LENGTH, PROGRAMS, PULSE, STATES, TURN};
+use crate::abi::states;
 use crate::abi::wire::Wire;
 use crate::linux::{FUTEX_WAIT, FUTEX_WAKE};
 use alloc::vec::Vec;
@@ -20,8 +21,27 @@ fn bytes(area: Range<usize>, part: Range<usize>) -> &'static [u8] {
     area.get(part).unwrap_or_default()
 }
 
-pub fn programs(part: Range<usize>) -> &'static [u8] {
-    bytes(PROGRAMS, part)
+/// The kinds of the messages and the program, for each run.
+pub struct Programs(&'static [u8]);
+
+impl Programs {
+    pub fn at(start: u32, end: u32) -> Self {
+        Self(bytes(PROGRAMS, start as usize..end as usize))
+    }
+}
+
+impl Iterator for Programs {
+    type Item = (&'static [u8], &'static [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut counted = || u32::take(&mut self.0).and_then(|length| self.0.split_off(..length as usize));
+        Some((counted()?, counted()?))
+    }
+}
+
+pub fn state_table() -> &'static [u8; states::SIZE] {
+    bytes(STATES, 0..states::SIZE).as_array().expect("room for the table")
 }
 
 pub fn pulse() {

@@ -14,6 +14,7 @@ mod journal;
 mod kernel;
 mod mailbox;
 mod pair;
+mod probes;
 mod process;
 mod real_files;
 mod reset;

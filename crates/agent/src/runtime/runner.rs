@@ -3,6 +3,7 @@
 use super::coverage::Breakpoints;
 use super::cpu::{self, Exit};
 use super::kernel::{KERNEL, State};
+use super::probes::Probes;
 use super::reset::Reset;
 use super::sys::{self, call};
 use super::trap::{self, TICK, Trap};
@@ -23,6 +24,7 @@ const HITS_PER_TICK: u32 = 256;
 
 pub struct Runner {
     pub breakpoints: Breakpoints,
+    pub probes: Probes,
     timeout_ticks: u32,
     /// The count of calls at the last tick, and for how many ticks it has stood still.
     calls_at_tick: u64,
@@ -58,7 +60,10 @@ impl Runner {
             heap::in_common(|| process::mappings(folder, stack_limit)).doing("reading the mappings")?;
         trap::start_trapping()?;
         let breakpoints = Breakpoints::new(setup.text.clone());
-        Ok((Self { breakpoints, timeout_ticks: 0, calls_at_tick: 0, still_ticks: 0 }, inventory))
+        Ok((
+            Self { breakpoints, probes: Probes::default(), timeout_ticks: 0, calls_at_tick: 0, still_ticks: 0 },
+            inventory,
+        ))
     }
 
     pub fn take_snapshot(&mut self, plan: &LayerPlan) -> Result<(), Failure> {
@@ -86,22 +91,26 @@ impl Runner {
     /// Returns when no thread of the active process can run, or the run is over. Allocation must be in the world.
     #[inline]
     pub fn run_threads(&mut self, world: &mut World) {
-        while let Some(context) = world.next_context() {
+        while let message = world.record.reply_starts.len() as u32
+            && let Some(context) = world.next_context()
+        {
             if cpu::run(context) == Exit::Call {
-                world.system_call();
+                if !(self.probes.are_armed() && self.probes.on_jump(context, message)) {
+                    world.system_call();
+                }
             } else {
-                let rip = &mut context.registers[RIP];
-                let (trap, rewound) = (trap::last(), rip.wrapping_sub(1));
+                let (trap, rewound) = (trap::last(), context.registers[RIP].wrapping_sub(1));
                 let is_int3 = (trap.signal, trap.code) == (SIGTRAP, SI_KERNEL);
+                let is_probe = is_int3 && self.probes.on_trap(rewound, context, message);
                 let panics = is_int3 && self.breakpoints.is_panic_site(rewound);
-                let is_ours = panics || is_int3 && self.breakpoints.hit(rewound);
+                let is_ours = panics || is_int3 && !is_probe && self.breakpoints.hit(rewound);
                 if is_ours {
-                    *rip = rewound;
+                    context.registers[RIP] = rewound;
                 }
                 world.vectors_were_saved();
                 if panics {
                     world.panic();
-                } else if !is_ours {
+                } else if !is_ours && !is_probe {
                     self.on_trap(world, trap);
                 }
             }

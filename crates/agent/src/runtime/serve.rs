@@ -2,13 +2,17 @@
 
 use super::heap::{self, in_world};
 use super::kernel::KERNEL;
+use super::mailbox::Programs;
 use super::pair::{self, Request};
+use super::probes::Probes;
 use super::runner::Runner;
 use super::sys::{self, call};
 use super::{Doing, Failure, cpu, follow, mailbox, trap};
+use crate::abi::probe::{Probe, Samples};
 use crate::abi::program::Reader;
 use crate::abi::ring::{Answer, Command, End, GapCount, Run, Stop};
 use crate::abi::setup::{Setup, Tracker};
+use crate::abi::states;
 use crate::linux::CLOCK_MONOTONIC;
 use crate::world::inventory::{Inventory, ObjectState};
 use crate::world::{Member, Next, World};
@@ -21,6 +25,7 @@ struct Agent {
     world: *mut World,
     forks: bool,
     has_partner: bool,
+    holds_prefix: bool,
     needs_reset: bool,
     sender_needs_reset: bool,
 }
@@ -40,9 +45,21 @@ pub extern "C" fn start() -> ! {
 fn serve(setup: Setup) -> Result<Infallible, Failure> {
     let mut agent = Agent::adopt(setup)?;
     loop {
-        let answer = match mailbox::receive() {
-            Command::Play { start, end, stop, timeout_ticks } => {
-                agent.play_all(mailbox::programs(start as usize..end as usize), stop, timeout_ticks)
+        let command = mailbox::receive();
+        agent.reset();
+        if !matches!(command, Command::Play { after_prefix: true, .. }) && core::mem::take(&mut agent.holds_prefix) {
+            KERNEL.must("dropping a prefix", |state| state.reset.drop_prefix(&mut state.journal));
+        }
+        let answer = match command {
+            Command::Play { start, end, stop, timeout_ticks, .. } => {
+                agent.play_all(Programs::at(start, end), stop, timeout_ticks)
+            }
+            Command::HoldPrefix { start, end, timeout_ticks } => {
+                let is_held = Programs::at(start, end).any(|(_, program)| agent.hold_prefix(program, timeout_ticks));
+                Answer::Held { is_held, hits: agent.runner.breakpoints.hits.clone() }
+            }
+            Command::Compare { start, end, probes, timeout_ticks } => {
+                agent.compare(Programs::at(start, end), probes, timeout_ticks)
             }
             Command::Audit => Answer::Audited { first_difference: agent.audit() },
         };
@@ -71,7 +88,15 @@ impl Agent {
         let world = in_world(|| World::adopt(&KERNEL, &members)).doing("finding the channel among the descriptors")?;
 
         let world = Box::into_raw(world);
-        let mut agent = Self { runner, world, forks, has_partner, needs_reset: false, sender_needs_reset: false };
+        let mut agent = Self {
+            runner,
+            world,
+            forks,
+            has_partner,
+            holds_prefix: false,
+            needs_reset: false,
+            sender_needs_reset: false,
+        };
         let end = agent.play(&[], setup.timeout_ticks);
         let run = agent.describe(end);
         if end == End::Idle {
@@ -110,21 +135,57 @@ impl Agent {
     }
 
     fn audit(&mut self) -> Option<u64> {
-        self.reset();
         if self.has_partner {
             pair::ask(Request::Audit);
         }
         self.runner.audit().or(pair::with_common(|common| common.first_difference))
     }
 
-    fn play_all(&mut self, mut programs: &[u8], stop: Stop, timeout_ticks: u32) -> Answer {
-        let (mut runs, mut messages, mut stopped_at, mut nanoseconds) = (0, 0, None, Vec::new());
-        self.reset();
-        let started = (stop == Stop::Timed).then(|| (sys::clock(CLOCK_MONOTONIC), cpu::cycles()));
-        while let Some((length, rest)) = programs.split_first_chunk()
-            && let Some((program, rest)) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+    fn hold_prefix(&mut self, program: &[u8], timeout_ticks: u32) -> bool {
+        self.needs_reset = true;
+        let is_plain = !self.has_partner && self.play(program, timeout_ticks) == End::Idle;
+        let record = &self.world().record;
+        if !is_plain
+            || record.messages_read as usize != record.reply_starts.len()
+            || !self.runner.breakpoints.hits.is_empty()
         {
-            programs = rest;
+            return false;
+        }
+        let plan = self.world().begin_prefix();
+        self.holds_prefix = KERNEL.must("holding a prefix", |state| state.reset.hold_prefix(&plan, &state.journal));
+        self.holds_prefix
+    }
+
+    fn compare(&mut self, programs: Programs, probes: Vec<Probe>, timeout_ticks: u32) -> Answer {
+        let (mut runs, mut hits) = (Vec::new(), Vec::new());
+        self.runner.probes = Probes::arm(probes);
+        for (_, program) in programs {
+            self.needs_reset = true;
+            self.play(program, timeout_ticks);
+            runs.push(Samples { calls: self.world().record.calls, ..self.runner.probes.end_run() });
+            hits.append(&mut self.runner.breakpoints.hits);
+            self.reset();
+        }
+        self.runner.probes.disarm();
+        Answer::Compared { runs, hits }
+    }
+
+    /// `kinds` are those of the messages after any prefix.
+    #[inline]
+    fn shows_new_state(&mut self, kinds: &[u8]) -> bool {
+        let (record, table, mut is_new) = (&self.world().record, mailbox::state_table(), false);
+        let numbers = record.messages_before as usize + 1..=record.messages_read as usize;
+        states::features(table, kinds.iter().copied().zip(numbers.map(|number| record.reply(number))), |_, feature| {
+            let (byte, bit) = feature.place();
+            is_new |= table[byte] & bit == 0;
+        });
+        is_new
+    }
+
+    fn play_all(&mut self, programs: Programs, stop: Stop, timeout_ticks: u32) -> Answer {
+        let (mut runs, mut messages, mut stopped_at, mut nanoseconds) = (0, 0, None, Vec::new());
+        let started = (stop == Stop::Timed).then(|| (sys::clock(CLOCK_MONOTONIC), cpu::cycles()));
+        for (kinds, program) in programs {
             runs += 1;
             let cycle = if stop == Stop::Timed { cpu::cycles() } else { 0 };
             if self.forks {
@@ -132,8 +193,10 @@ impl Agent {
             } else {
                 self.needs_reset = true;
                 let end = self.play(program, timeout_ticks);
-                messages += u64::from(self.world().record.messages_read);
-                let is_notable = end.is_bad() || !self.runner.breakpoints.hits.is_empty();
+                let record = &self.world().record;
+                messages += u64::from(record.messages_read - record.messages_before);
+                let is_notable =
+                    end.is_bad() || !self.runner.breakpoints.hits.is_empty() || self.shows_new_state(kinds);
                 if stop == Stop::Always || stop == Stop::WhenNotable && is_notable {
                     stopped_at = Some(self.describe(end));
                     break;

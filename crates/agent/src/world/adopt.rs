@@ -127,6 +127,13 @@ impl World {
         [&mut self.space].into_iter().chain(other_space).map(begin).collect()
     }
 
+    /// Readies the world for a layer on top of the snapshot, in the middle of a sequence.
+    pub fn begin_prefix(&mut self) -> LayerPlan {
+        self.spill_vectors();
+        self.record.messages_before = self.record.messages_read;
+        self.space.begin_layer()
+    }
+
     /// Adds it as the active process.
     fn adopt_process(&mut self, &Member { setup, inventory }: &Member) {
         let root = InodeId::Real(RealFile::ROOT);

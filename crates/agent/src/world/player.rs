@@ -47,6 +47,8 @@ pub struct Record {
     pub sent: Vec<Vec<u8>>,
     pub output: Vec<u8>,
     pub messages_read: u32,
+    /// Those of them that belong to a prefix.
+    pub messages_before: u32,
     pub calls: u64,
     pub bytes_moved: u64,
     pub preempted: bool,
@@ -78,6 +80,8 @@ pub struct Player {
     pub received: Vec<FileId>,
     /// Where a message is put together.
     pub message: Vec<u8>,
+    /// What is left of the schedule, the next choice last.
+    pub choices: Vec<u8>,
     step: u32,
     is_killed: bool,
     /// For sleeps that a handler begins, for a receiver that has yet to read, and for an `Advance`.
@@ -154,6 +158,10 @@ impl World {
         match op {
             Op::Take(take) => {
                 self.take_message(take);
+                return false;
+            }
+            Op::Schedule { choices } => {
+                self.player.choices = choices.iter().rev().copied().collect();
                 return false;
             }
             Op::Connect => {
@@ -360,7 +368,7 @@ impl World {
 
 impl Record {
     /// Reply `number`, counted from 1; empty if there is none yet.
-    fn reply(&self, number: usize) -> &[u8] {
+    pub fn reply(&self, number: usize) -> &[u8] {
         let Some(&start) = self.reply_starts.get(number - 1) else { return &[] };
         &self.replies[start as usize..self.reply_starts.get(number).map_or(self.replies.len(), |&end| end as usize)]
     }

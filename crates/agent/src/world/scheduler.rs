@@ -69,6 +69,8 @@ pub struct Scheduler {
     /// Whose vector state the processor holds; every other thread's is in its context.
     pub vector_owner: Option<ThreadId>,
     calls_this_turn: u32,
+    /// Whether the schedule has yet to be asked who runs after the last call.
+    is_at_choice: bool,
 }
 
 impl World {
@@ -79,9 +81,18 @@ impl World {
             if self.end.is_some() {
                 return None;
             }
+            if !self.player.choices.is_empty() {
+                self.follow_schedule();
+            }
             if !self.scheduler.running {
                 let next = self.process().ready.pop_front()?;
-                self.scheduler = Scheduler { current: next, running: true, calls_this_turn: 0, ..self.scheduler };
+                self.scheduler = Scheduler {
+                    current: next,
+                    running: true,
+                    calls_this_turn: 0,
+                    is_at_choice: false,
+                    ..self.scheduler
+                };
             }
             if self.thread().in_call {
                 self.system_call();
@@ -97,6 +108,21 @@ impl World {
             self.scheduler.vector_owner = Some(self.scheduler.current);
         }
         Some(&mut self.thread().context)
+    }
+
+    /// Breakpoints and ticks are no moments of choice, as they do not repeat.
+    #[cold]
+    fn follow_schedule(&mut self) {
+        let is_running = self.scheduler.running;
+        let others = self.process().ready.len().saturating_sub(usize::from(!is_running));
+        if is_running && !core::mem::take(&mut self.scheduler.is_at_choice) || others == 0 {
+            return;
+        }
+        let Some(choice) = self.player.choices.pop().and_then(|choice| choice.checked_sub(1)) else { return };
+        self.pass_turn(0);
+        let ready = &mut self.process().ready;
+        let chosen = ready.remove(usize::from(choice) % others + usize::from(!is_running));
+        chosen.into_iter().for_each(|chosen| ready.push_front(chosen));
     }
 
     /// Makes every context complete, and leaves the processor's vector state to nobody.
@@ -117,6 +143,7 @@ impl World {
         let context = &self.threads[self.scheduler.current].context;
         let (number, arguments) = (context.registers[RAX] as u32, context.arguments());
         self.record.calls += 1;
+        self.scheduler.is_at_choice = true;
         if self.process().fault.is_some() {
             self.forget_fault_if_recovered();
         }

@@ -14,6 +14,7 @@ use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::procfs::Map;
 use ipcsnap_sys::shared::SharedMemory;
 
+use super::probes::{self, Probes, Room, Site};
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -34,6 +35,7 @@ impl Block {
 pub(super) struct Code {
     pub memory: SharedMemory,
     pub layout: Text,
+    pub probes: Probes,
     patches: Vec<Patched>,
     /// By block: where it is in `memory`, the byte that belongs there, and whether it is covered.
     offsets: Vec<u32>,
@@ -74,9 +76,9 @@ impl Code {
             let has_panics = panic_sites.iter().any(|site| (start..segment.end).contains(site));
             is_plain && (has_panics || !segment.blocks.is_empty() || !segment.calls.is_empty())
         });
-        let stubs_size = |segment: &ipcsnap_image::Segment| match segment.calls[..] {
-            [] => 0,
-            _ => (segment.stubs_size() as u64).next_multiple_of(PAGE_SIZE),
+        let stubs_size = |segment: &ipcsnap_image::Segment| {
+            let for_probes = if segment.blocks.is_empty() { 0 } else { probes::room_for(segment.end - segment.start) };
+            (segment.stubs_size() as u64 + for_probes).next_multiple_of(PAGE_SIZE)
         };
         let table: u64 = segments.iter().map(|segment| segment.end - segment.start + stubs_size(segment)).sum();
         let size = table + segments.iter().map(|segment| 5 * segment.blocks.len() as u64).sum::<u64>() + 1;
@@ -88,6 +90,7 @@ impl Code {
             memory: SharedMemory::new("ipcsnap-code", size.next_multiple_of(PAGE_SIZE) as usize)
                 .doing("make shared memory")?,
             layout: Text { segments: Vec::new(), table, count: 0, panic_sites },
+            probes: Probes::default(),
             patches: Vec::new(),
             offsets: Vec::new(),
             originals: Vec::new(),
@@ -100,12 +103,18 @@ impl Code {
             let (text, stubs) = code.memory.bytes_mut()[offset as usize..].split_at_mut(length as usize);
             process.read(segment.start, text).doing("read the receiver's code")?;
             code.layout.segments.push(Piece { start: segment.start, end: segment.end, offset });
-            if stubs_size > 0
-                && let Some(start) = take_gap_below(&mut taken, segment.start, stubs_size)
-            {
+            if let Some(start) = take_gap_below(&mut taken, segment.start, stubs_size) {
                 let patched = segment.patch(text, start, plan.agent_entry, plan.stopped_at);
                 stubs[..patched.stubs.len()].copy_from_slice(&patched.stubs);
                 code.layout.segments.push(Piece { start, end: start + stubs_size, offset: offset + length });
+                let used = patched.stubs.len() as u64;
+                code.probes.rooms.push(Room {
+                    code: segment.start..segment.end,
+                    code_offset: offset,
+                    entry_slot: start,
+                    free: start + used..start + stubs_size,
+                    free_offset: offset + length + used,
+                });
                 code.patches.push(patched);
             }
             for &block in &segment.blocks {
@@ -140,6 +149,17 @@ impl Code {
 
     pub fn original_address(&self, address: u64) -> u64 {
         self.patches.iter().find_map(|patched| patched.original_address(address)).unwrap_or(address)
+    }
+
+    /// The comparisons in those of `blocks` that are covered.
+    pub fn sites_in(&mut self, blocks: &[Block], modules: &Modules) -> Vec<Site> {
+        let mut sites = Vec::new();
+        for &block in blocks.iter().filter(|block| self.is_covered.get(block.index()) == Some(&true)) {
+            let end = self.offsets.get(block.index() + 1).map_or(self.layout.table, |&next| next.into());
+            let offsets = self.offsets[block.index()].into()..end;
+            sites.extend(self.probes.sites_in(block, offsets, modules, self.memory.bytes_mut()));
+        }
+        sites
     }
 
     fn set(&mut self, block: Block, armed: bool) {

@@ -7,6 +7,7 @@ mod inject;
 mod keeper;
 mod link;
 mod options;
+mod probes;
 mod threads;
 
 use std::collections::BTreeMap;
@@ -16,12 +17,14 @@ use std::time::{Duration, Instant};
 
 pub use code::Block;
 use inject::Injected;
-use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Place, Run, Stop};
+use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Place, Run, STATES, Stop};
+use ipcsnap_agent::abi::states;
 use ipcsnap_image::Registers;
 use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::{PAGE_SIZE, Pid};
 use keeper::Keeper;
 pub use options::{Options, Reset, trackers};
+pub use probes::{Compared, Comparisons, Operands, Site, Test};
 
 use crate::text::escape;
 use crate::{Boundary, End, Error, Frame, Report, Result, Target};
@@ -34,7 +37,7 @@ const AUDIT_SHARE: u32 = 200;
 /// In a run's cost, this many bytes count as much as a system call.
 const BYTES_PER_CALL: u64 = 128;
 
-/// A run of a batch that hit a new block or ended badly.
+/// A run of a batch that hit a new block, showed a new state or ended badly.
 #[derive(Debug)]
 pub struct Notable {
     pub index: usize,
@@ -71,6 +74,7 @@ pub struct Snapshot {
     /// Where each program of the batch ends.
     batch: Vec<usize>,
     played: usize,
+    holds_prefix: bool,
     counters: Counters,
     gaps: BTreeMap<Gap, u64>,
     next_audit: Instant,
@@ -88,6 +92,7 @@ impl Snapshot {
 
             batch: Vec::new(),
             played: 0,
+            holds_prefix: false,
             counters: Counters::default(),
             gaps: BTreeMap::new(),
             next_audit: Instant::now() + AUDIT_INTERVAL,
@@ -169,25 +174,89 @@ impl Snapshot {
         self.played = 0;
     }
 
+    /// The table by which a run's [`states`] are judged.
+    pub fn state_table(&mut self) -> &mut [u8; states::SIZE] {
+        self.target.link.ring.bytes_mut()[STATES].as_mut_array().expect("room for the table")
+    }
+
     /// False if the batch has no room for it.
     pub fn push(&mut self, program: &[u8]) -> bool {
-        let end = self.write_program(self.batch.last().copied().unwrap_or(0)..HALF, program);
+        self.push_with_kinds(program, &[])
+    }
+
+    /// The same for a run whose states count. `kinds` has one for each message.
+    pub fn push_with_kinds(&mut self, program: &[u8], kinds: &[u8]) -> bool {
+        let end = self.write_program(self.batch.last().copied().unwrap_or(0)..HALF, program, kinds);
         self.batch.extend(end);
         end.is_some()
     }
 
     /// Returns where it ends, if it fits.
-    fn write_program(&mut self, room: Range<usize>, program: &[u8]) -> Option<usize> {
-        let place = self.target.link.ring.bytes_mut()[PROGRAMS][room.clone()].get_mut(..4 + program.len())?;
-        place[..4].copy_from_slice(&(program.len() as u32).to_le_bytes());
-        place[4..].copy_from_slice(program);
-        Some(room.start + place.len())
+    fn write_program(&mut self, room: Range<usize>, program: &[u8], kinds: &[u8]) -> Option<usize> {
+        let size = 8 + kinds.len() + program.len();
+        let mut place = self.target.link.ring.bytes_mut()[PROGRAMS][room.clone()].get_mut(..size)?;
+        for part in [kinds, program] {
+            place.split_off_mut(..4)?.copy_from_slice(&(part.len() as u32).to_le_bytes());
+            place.split_off_mut(..part.len())?.copy_from_slice(part);
+        }
+        Some(room.start + size)
+    }
+
+    /// Has batches start where `program` ends, until anything else is played. False if that state cannot be kept.
+    pub fn hold_prefix(&mut self, program: &[u8]) -> Result<bool> {
+        if Instant::now() >= self.next_audit {
+            self.audit()?;
+        }
+        let Range { start, end } = self.write_aside(&[program])?;
+        let timeout_ticks = link::ticks(self.timeout);
+        let command = Command::HoldPrefix { start: start as u32, end: end as u32, timeout_ticks };
+        let Answer::Held { is_held, hits } = self.ask(&command)? else { return Err(link::damaged()) };
+        self.target.code.take_hits(&hits);
+        self.holds_prefix = is_held;
+        Ok(is_held)
+    }
+
+    pub fn holds_prefix(&self) -> bool {
+        self.holds_prefix
+    }
+
+    /// The next batch starts from the snapshot.
+    pub fn drop_prefix(&mut self) {
+        self.holds_prefix = false;
+    }
+
+    /// The comparisons in these blocks, which must be covered.
+    pub fn sites_in(&mut self, blocks: &[Block]) -> Vec<Site> {
+        self.target.code.sites_in(blocks, &self.target.modules)
+    }
+
+    /// Plays each program for the operands at `sites`, which are distinct. How the runs end is not looked at.
+    pub fn compare(&mut self, programs: &[&[u8]], sites: &[Site]) -> Result<Vec<Comparisons>> {
+        // The sites may be those of an earlier launch.
+        self.sites_in(&Vec::from_iter(sites.iter().map(|site| site.block())));
+        let armed = Vec::from_iter(sites.iter().filter_map(|&site| self.target.code.probes.get(site)));
+        let Range { start, end } = self.write_aside(programs)?;
+        let (probes, timeout_ticks) = (armed.iter().map(|&(_, probe, _)| probe).collect(), link::ticks(self.timeout));
+        let command = Command::Compare { start: start as u32, end: end as u32, probes, timeout_ticks };
+        match self.ask(&command)? {
+            Answer::Compared { runs, hits } if runs.len() == programs.len() => {
+                self.target.code.take_hits(&hits);
+                Ok(runs.iter().map(|samples| probes::read(&armed, samples)).collect())
+            }
+            _ => Err(link::damaged()),
+        }
+    }
+
+    fn ask(&mut self, command: &Command) -> Result<Answer> {
+        self.holds_prefix &= matches!(command, Command::Play { after_prefix: true, .. });
+        self.target.link.post(command)?;
+        self.target.link.answer()
     }
 
     /// Plays on until a run is notable; `None` when the batch is done.
     pub fn play_batch(&mut self) -> Result<Option<Notable>> {
         let Some(&end) = self.batch.last().filter(|_| self.played < self.batch.len()) else { return Ok(None) };
-        if Instant::now() >= self.next_audit {
+        if !self.holds_prefix && Instant::now() >= self.next_audit {
             self.audit()?;
         }
         let start = self.played.checked_sub(1).map_or(0, |previous| self.batch[previous]);
@@ -205,8 +274,7 @@ impl Snapshot {
     /// Resets the receiver, and compares all its writable memory with the snapshot.
     pub fn audit(&mut self) -> Result<()> {
         let began = Instant::now();
-        self.target.link.post(&Command::Audit)?;
-        let Answer::Audited { first_difference } = self.target.link.answer()? else { return Err(link::damaged()) };
+        let Answer::Audited { first_difference } = self.ask(&Command::Audit)? else { return Err(link::damaged()) };
         self.next_audit = Instant::now() + AUDIT_INTERVAL.max(began.elapsed() * AUDIT_SHARE);
         first_difference.map_or(Ok(()), |page| Err(Error::Lost(format!("a reset left the page at {page:#x} changed"))))
     }
@@ -230,7 +298,7 @@ impl Snapshot {
     }
 
     fn write_aside(&mut self, programs: &[&[u8]]) -> Result<Range<usize>> {
-        let end = programs.iter().try_fold(HALF, |start, program| self.write_program(start..2 * HALF, program));
+        let end = programs.iter().try_fold(HALF, |start, program| self.write_program(start..2 * HALF, program, &[]));
         let mib = HALF >> 20;
         Ok(HALF..end.ok_or_else(|| Error::Launch(format!("a sequence may hold {mib} MiB at most; shorten it")))?)
     }
@@ -245,9 +313,9 @@ impl Snapshot {
     /// Returns how many runs were played, the one that the agent stopped at, and the times.
     fn play(&mut self, programs: Range<usize>, stop: Stop) -> Result<(usize, Option<Run>, Vec<u64>)> {
         let (start, end, timeout_ticks) = (programs.start as u32, programs.end as u32, link::ticks(self.timeout));
-        self.target.link.post(&Command::Play { start, end, stop, timeout_ticks })?;
-        let Answer::Played { runs, messages, hot_pages, gaps, stopped_at, nanoseconds } = self.target.link.answer()?
-        else {
+        let after_prefix = self.holds_prefix && stop == Stop::WhenNotable;
+        let command = Command::Play { start, end, stop, after_prefix, timeout_ticks };
+        let Answer::Played { runs, messages, hot_pages, gaps, stopped_at, nanoseconds } = self.ask(&command)? else {
             return Err(link::damaged());
         };
         self.counters.runs += u64::from(runs);

@@ -95,6 +95,8 @@ impl Replay {
             match op {
                 // The sender does not run, so the next message goes out as it is written.
                 Op::Take(_) => {}
+                // The kernel orders the threads.
+                Op::Schedule { .. } => {}
                 Op::Connect => self.sender.connect(&mut self.launch.traffic.sockets),
                 Op::Send(send) => self.send(&send),
                 Op::Shutdown { connection, closing } => self.sender.shut_down(connection, closing),

@@ -59,6 +59,16 @@ impl HotSet {
         self.pages.sort_by_key(|page| page.address);
     }
 
+    /// Adds pages that differ from their copies, though no run has written them.
+    pub fn take_back(&mut self, table: &mut PageTable, pages: &[u64]) {
+        for &address in pages {
+            let page = table.page(address);
+            page.is_hot = true;
+            self.pages.push(HotPage { address, slot: page.slot, lease: (FAULT / COMPARISON) as u32, clean_runs: 0 });
+        }
+        self.pages.sort_by_key(|page| page.address);
+    }
+
     /// Whether the expired pages have cost as much as evicting them will.
     pub fn should_evict(&mut self, expired: usize, protects_everything: bool) -> bool {
         self.waste += expired as u64 * COMPARISON;

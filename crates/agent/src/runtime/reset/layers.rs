@@ -30,11 +30,11 @@ impl Layer {
 }
 
 impl Reset {
-    /// Takes the snapshot: the bottom layer, which alone holds the world.
+    /// Takes the snapshot: the bottom layer.
     pub fn take_snapshot(&mut self, plan: &LayerPlan, journal: &mut Journal) -> core::result::Result<(), Failure> {
         self.fences = Fences::raise(self.proc_folder, &mut self.tracker.pagemap).doing("fencing off unused memory")?;
         journal.entries.clear();
-        self.push(plan, journal).doing("saving the target's memory")?;
+        self.push(plan, journal, true).doing("saving the target's memory")?;
         self.tracker.watch(&WORLD).doing("watching the world")?;
         // It may be shared memory, of which the kernel does not say what is in use.
         heap::world_extent().step_by(PAGE as usize).try_for_each(|page| self.save(page)).doing("saving the world")?;
@@ -67,9 +67,9 @@ impl Reset {
         self.find(range, Pages::Private)?.into_iter().try_for_each(|address| self.save(address))
     }
 
-    /// Makes the present the state that a reset goes back to. A layer above the first leaves out
+    /// Makes the present the state that a reset goes back to. One that is not `whole` leaves out
     /// shared memory and the world, as a forked child's must.
-    pub fn push(&mut self, plan: &LayerPlan, journal: &Journal) -> Result<()> {
+    pub fn push(&mut self, plan: &LayerPlan, journal: &Journal, whole: bool) -> Result<()> {
         let is_first = self.layers.is_empty();
         if !is_first {
             self.find_written()?;
@@ -78,7 +78,7 @@ impl Reset {
         self.layers.push(Layer { writable, journal_mark, store_mark, replaced: Vec::new() });
         for index in 0..self.hot.pages.len() {
             let address = self.hot.pages[index].address;
-            if self.is_private(address) {
+            if whole || self.is_private(address) {
                 self.save(address)?;
             }
         }
@@ -112,15 +112,21 @@ impl Reset {
                 self.restore_hot(index)?;
             }
         }
+        self.drop_layer();
+        self.store.seal()
+    }
+
+    /// Returns the pages of which the layer had copies.
+    pub(super) fn drop_layer(&mut self) -> Vec<u64> {
         let layer = self.layers.pop().expect("a layer to pop");
-        for (address, slot) in layer.replaced.into_iter().rev() {
+        for &(address, slot) in layer.replaced.iter().rev() {
             self.table.page(address).slot = slot;
         }
         self.store.release_from(layer.store_mark);
-        let below = &self.layers;
+        let below = &self.layers[self.lasting_layers.min(self.layers.len()) - 1..];
         self.hot.evict(&mut self.table, &mut Vec::new(), |hot| !below.iter().any(|layer| layer.can_write(hot.address)));
         self.refresh_hot_slots();
-        self.store.seal()
+        layer.replaced.into_iter().map(|(address, _)| address).collect()
     }
 
     fn is_private(&mut self, address: u64) -> bool {

@@ -8,6 +8,7 @@ mod fences;
 mod hot;
 mod layers;
 mod pagemap;
+mod prefix;
 mod regions;
 mod store;
 mod tracker;
@@ -37,6 +38,8 @@ pub struct Reset {
     store: Store,
     hot: HotSet,
     layers: Vec<Layer>,
+    /// How many of them a reset keeps: the snapshot, and a prefix if one is held.
+    lasting_layers: usize,
     /// The fault count when every written page was last known, and the faults excused since.
     faults: u64,
     found: Vec<u64>,
@@ -54,6 +57,7 @@ impl Reset {
             store: Store::new(proc_folder).doing("reserving room for the snapshot")?,
             hot: HotSet::default(),
             layers: Vec::new(),
+            lasting_layers: 1,
             faults: 0,
             found: Vec::new(),
             spans: Vec::new(),
@@ -77,13 +81,13 @@ impl Reset {
         self.fences.open(range)
     }
 
-    /// Goes back to the snapshot.
+    /// Goes back to the snapshot, or to the prefix.
     #[inline]
     pub fn restore(&mut self, journal: &mut Journal) -> Result<()> {
-        while self.layers.len() > 1 {
+        while self.layers.len() > self.lasting_layers {
             self.pop(journal)?;
         }
-        if !journal.entries.is_empty() {
+        if journal.entries.len() > self.top().journal_mark {
             self.undo_journal(journal, |_| true)?;
         }
         self.hot.run = self.hot.run.wrapping_add(1);
