@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::rig::{Campaign, Rig, output};
+use crate::rig::{Campaign, Crash, Rig, output};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ipcsnap");
 
@@ -20,6 +22,14 @@ pub struct Summary {
     pub edges: u64,
     pub restarts: u64,
     pub tracker: String,
+    findings: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    kind: String,
+    file: PathBuf,
+    seconds: f64,
 }
 
 impl Summary {
@@ -51,8 +61,23 @@ pub fn fuzz(rig: &Rig, seconds: u32, target: &[OsString]) -> Result<Summary> {
 
 /// For targets that do have bugs, so that a finding is no error.
 pub fn fuzz_past_findings(rig: &Rig, options: &[&str], target: &[OsString]) -> Result<Summary> {
+    fuzz_into(rig, &rig.new_folder()?.join("campaign"), options, target)
+}
+
+/// A finding that is no crash is an error: the suite has none.
+pub fn first_crash(rig: &Rig, broker: &Path, seed: u64) -> Result<Option<Crash>> {
+    let folder = rig.new_folder()?.join("campaign");
+    let options = ["--stop-on-finding", "--seed", &seed.to_string(), "--seconds", &rig.seconds.to_string()];
+    let started = SystemTime::now();
+    let summary = fuzz_into(rig, &folder, &options, &["--".into(), broker.into()])?;
+    let Some(Finding { kind, file, seconds }) = summary.findings.first() else { return Ok(None) };
+    ensure!(["segv", "arithmetic"].contains(&kind.as_str()), "{} has no bug of the kind {kind}", broker.display());
+    Crash::new(*seconds, started, &folder.join(file)).map(Some)
+}
+
+fn fuzz_into(rig: &Rig, folder: &Path, options: &[&str], target: &[OsString]) -> Result<Summary> {
     let mut fuzz = rig.pinned(BINARY);
-    fuzz.args(["fuzz", "--json", "-o"]).arg(rig.new_folder()?.join("campaign")).args(options).args(target);
+    fuzz.args(["fuzz", "--json", "-o"]).arg(folder).args(options).args(target);
     let ended = fuzz.output()?;
     ensure!(matches!(ended.status.code(), Some(0 | 1)), "{fuzz:?} failed:\n{}", String::from_utf8_lossy(&ended.stderr));
     Ok(serde_json::from_slice(&ended.stdout)?)

@@ -5,6 +5,7 @@ mod cases;
 mod ipcsnap;
 mod protocols;
 mod rig;
+mod suite;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -27,6 +28,8 @@ enum Case {
     BuiltIns,
     /// The demo broker's description, against byte mutation, in messages a second
     Description,
+    /// The time to each bug of the suite, against AFL++ with CmpLog
+    Suite,
 }
 
 #[derive(Parser)]
@@ -34,15 +37,17 @@ enum Case {
 struct Arguments {
     /// The cases to run [default: all]
     cases: Vec<Case>,
-    /// How long each campaign fuzzes
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    /// How long each campaign fuzzes [default: 10, and 60 for `suite`]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
     /// The core that everything runs on [default: the last]
     #[arg(long)]
     core: Option<u32>,
     /// Given by `cargo bench`, and not by `cargo test --all-targets`
     #[arg(long, hide = true)]
     bench: bool,
+    #[command(flatten)]
+    suite: suite::Choice,
 }
 
 fn main() -> Result<()> {
@@ -50,9 +55,10 @@ fn main() -> Result<()> {
     if !arguments.bench {
         return Ok(());
     }
-    let rig = Rig::new(arguments.core, arguments.seconds)?;
-    println!("{rig}");
     for case in if arguments.cases.is_empty() { Case::value_variants() } else { &arguments.cases } {
+        let usual_seconds = if matches!(case, Case::Suite) { 60 } else { 10 };
+        let rig = Rig::new(arguments.core, arguments.seconds.unwrap_or(usual_seconds))?;
+        println!("\n{rig}");
         match case {
             Case::Kv => cases::kv(&rig)?,
             Case::Asan => cases::asan(&rig)?,
@@ -61,6 +67,7 @@ fn main() -> Result<()> {
             Case::Reset => cases::reset(&rig)?,
             Case::BuiltIns => protocols::built_ins(&rig)?,
             Case::Description => protocols::description(&rig)?,
+            Case::Suite => suite::run(&rig, &arguments.suite)?,
         }
     }
     Ok(())

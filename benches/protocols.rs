@@ -1,18 +1,17 @@
 //! What knowing the protocol gains over byte mutation, and what it costs.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::Result;
 
 use crate::ipcsnap::{BINARY, Summary, fuzz_past_findings};
-use crate::rig::Rig;
+use crate::rig::{Rig, harness};
 
 pub fn built_ins(rig: &Rig) -> Result<()> {
     println!("\nBlocks beyond those of the seed, median of three\n");
     println!("| program | built-in | its blocks | those of `bytes` | ratio |\n|---|---|---|---|---|");
     for (program, built_in) in [("dbus-daemon", "dbus"), ("weston", "wayland")] {
-        let config = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../harness/stock/{program}.toml"));
+        let config = harness(&format!("stock/{program}.toml"));
         let target = ["--config".into(), config.into()];
         let gain = |protocol| {
             let seed = fuzz_past_findings(rig, &["--protocol", protocol, "--runs", "0"], &target)?.edges;

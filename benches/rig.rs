@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +22,21 @@ pub struct Campaign {
     pub runs_per_second: f64,
     pub messages_per_run: f64,
     pub stability: f64,
+}
+
+/// When a campaign first crashed, in seconds.
+#[derive(Clone, Copy)]
+pub struct Crash {
+    /// As the fuzzer reports it.
+    pub own_clock: f64,
+    /// From the start of the command to the last write of the crash's file.
+    pub wall: f64,
+}
+
+impl Crash {
+    pub fn new(own_clock: f64, started: SystemTime, file: &Path) -> Result<Self> {
+        Ok(Self { own_clock, wall: file.metadata()?.modified()?.duration_since(started)?.as_secs_f64() })
+    }
 }
 
 impl Rig {
@@ -49,9 +65,13 @@ impl Rig {
 
     /// Builds a C file of `harness/`.
     pub fn compile(&self, compiler: &str, flags: &[&str], source: &str) -> Result<PathBuf> {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../harness").join(source);
+        self.compile_by(&mut Command::new(compiler), flags, source)
+    }
+
+    pub fn compile_by(&self, compiler: &mut Command, flags: &[&str], source: &str) -> Result<PathBuf> {
+        let source = harness(source);
         let program = self.new_folder()?.join(source.file_stem().context("a source with no name")?);
-        output(Command::new(compiler).args(["-Wall", "-Werror"]).args(flags).arg(source).arg("-o").arg(&program))?;
+        output(compiler.args(["-Wall", "-Werror"]).args(flags).arg(source).arg("-o").arg(&program))?;
         Ok(program)
     }
 }
@@ -60,6 +80,11 @@ impl fmt::Display for Rig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, core {}, Linux {}, {} s a campaign", self.processor, self.core, self.kernel, self.seconds)
     }
+}
+
+/// A file or folder of `harness/`.
+pub fn harness(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../harness").join(path)
 }
 
 /// Runs a command that must succeed, for its standard output.

@@ -18,3 +18,4 @@ mod replays;
 mod reset;
 mod sanitizers;
 mod stock;
+mod suite;
