@@ -104,7 +104,7 @@ fn a_campaign_resumes_with_its_queue_findings_and_counts() {
     assert_eq!(campaign.files("crashes"), [campaign.file_of(&finding)]);
     assert_eq!((&campaign.only_finding()["id"], &campaign.summary()["executions"]), (&finding["id"], &json!(6000)));
 
-    fs::write(campaign.folder().join("summary.json"), "{").unwrap();
+    fs::write(campaign.folder().join("default/summary.json"), "{").unwrap();
     fuzz("segv").exits(1).says("damaged");
     assert_eq!(campaign.only_finding()["file"], finding["file"]);
 

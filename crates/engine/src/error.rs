@@ -30,8 +30,10 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("{0:?} is not an ipcsnap campaign; give the folder that `fuzz -o` made, or a sequence file")]
     NotACampaign(PathBuf),
-    #[error("another campaign is running in {0:?}; stop it, or give `-o` another folder")]
+    #[error("another campaign is running in {0:?}; stop it, or join it under another `--name`")]
     Locked(PathBuf),
+    #[error("could not start a thread for job {job}: {cause}; give `--jobs` a smaller number")]
+    NoThread { job: usize, cause: io::Error },
     #[error("the campaign in {folder:?} fuzzes {theirs}, not {ours}; use the same options, or give `-o` a new folder")]
     OtherCampaign { folder: PathBuf, theirs: String, ours: String },
     #[error(

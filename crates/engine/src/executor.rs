@@ -32,6 +32,10 @@ impl Batch {
         (self.unplayed, self.timeout) = (0..count, timeout);
     }
 
+    pub fn first(&self) -> Option<&Sequence> {
+        self.sequences.first()
+    }
+
     pub fn get(&self, index: usize) -> &Sequence {
         &self.sequences[index]
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ipcsnap_message::{MAX_FILE_BYTES, SequenceFile};
+use ipcsnap_message::{MAX_FILE_BYTES, Protocol, SequenceFile};
 
 use crate::{Error, Result};
 
@@ -27,7 +27,11 @@ pub fn read_sequence(path: &Path) -> Result<SequenceFile> {
 }
 
 pub(crate) fn parse_sequence(path: &Path, bytes: &[u8]) -> Result<SequenceFile> {
-    SequenceFile::load_with(bytes, ipcsnap_protocols::registry)
+    parse_sequence_like(path, bytes, None)
+}
+
+pub(crate) fn parse_sequence_like(path: &Path, bytes: &[u8], likely: Option<&Protocol>) -> Result<SequenceFile> {
+    SequenceFile::load_like(bytes, ipcsnap_protocols::registry, likely)
         .map_err(|cause| Error::BadSequence { path: path.to_owned(), cause: cause.to_string() })
 }
 
@@ -39,12 +43,17 @@ pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(path).map_err(Error::file("list", path))? {
         let entry = entry.map_err(Error::file("list", path))?;
-        if !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().is_file() {
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") && is_file(&entry) {
             files.push(entry.path());
         }
     }
     files.sort();
     Ok(files)
+}
+
+/// The listing says so for all but links.
+fn is_file(entry: &fs::DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_symlink() && entry.path().is_file())
 }
 
 /// Writes under a hidden name and renames, so that `path` is always whole.

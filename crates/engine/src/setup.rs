@@ -1,16 +1,18 @@
 //! What the user says about a target, and the point in its life at which sequences are played.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use ipcsnap_message::{Protocol, Sequence, SequenceFile};
+use ipcsnap_message::{Protocol, Seed, Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{Boundary, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native};
 
+use crate::files::parse_sequence_like;
 use crate::live::{self, Script};
-use crate::{Result, translate};
+use crate::{Error, Result, read_file, translate};
 
 /// When a run is a hang, unless the user or slow seeds say otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -84,6 +86,21 @@ impl Scene {
             handshake: 0,
             others: Vec::new(),
         }
+    }
+
+    /// The sequence in a file that was made at this scene, if perhaps under another protocol.
+    pub(crate) fn read(&self, path: &Path) -> Result<Sequence> {
+        let file = parse_sequence_like(path, &read_file(path)?, Some(&self.protocol))?;
+        let unfit = |cause| Error::BadSequence { path: path.to_owned(), cause };
+        let theirs = Self::of_file(&file).map_err(|cause| unfit(cause.to_string()))?;
+        if !theirs.is_at(self) {
+            return Err(unfit(format!("it was made for {theirs}, not {self}")));
+        }
+        let mut seed = Seed { sequence: file.sequence, replies: file.replies };
+        if file.protocol != self.protocol {
+            self.protocol.adopt(&mut seed);
+        }
+        Ok(seed.sequence)
     }
 
     pub(crate) fn is_at(&self, other: &Self) -> bool {

@@ -78,12 +78,20 @@ impl SequenceFile {
 
     /// Reads either form.
     pub fn load_with(bytes: &[u8], registry: Registry) -> Result<Self, FileError> {
+        Self::load_like(bytes, registry, None)
+    }
+
+    /// The same, but much faster where the file has the `likely` protocol, whose codec need not be made again.
+    pub fn load_like(bytes: &[u8], registry: Registry, likely: Option<&Protocol>) -> Result<Self, FileError> {
         let file = match bytes {
             [] => return Err(FileError::Empty),
             _ if bytes.len() > MAX_FILE_BYTES => return Err(FileError::TooLarge),
             _ if bytes.starts_with(MAGIC) || MAGIC.starts_with(bytes) => {
                 let mut file = Self::decode(bytes)?;
-                file.protocol.spoken.iter_mut().try_for_each(|spoken| spoken.bind(registry, 0))?;
+                match likely.filter(|likely| likely.spoken == file.protocol.spoken) {
+                    Some(likely) => file.protocol.spoken.clone_from(&likely.spoken),
+                    None => file.protocol.spoken.iter_mut().try_for_each(|spoken| spoken.bind(registry, 0))?,
+                }
                 file
             }
             _ if is_binary(bytes) => return Err(FileError::Damaged("its magic or its line ends are changed")),

@@ -13,6 +13,7 @@ mod file;
 mod framing;
 mod infer;
 mod mutate;
+mod naming;
 mod number;
 mod protocol;
 mod rearrange;

@@ -43,9 +43,9 @@ pub fn cpu_time(pid: Pid) -> io::Result<Duration> {
     Ok(nix::time::clock_getcpuclockid(pid)?.now()?.into())
 }
 
-/// The cores that the calling thread may run on.
+/// The cores that this process's first thread may run on.
 pub fn allowed_cores() -> io::Result<Vec<usize>> {
-    let allowed = sched_getaffinity(Pid::from_raw(0))?;
+    let allowed = sched_getaffinity(Pid::this())?;
     Ok((0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect())
 }
 
@@ -54,6 +54,26 @@ pub fn pin(tid: Pid, core: usize) -> io::Result<()> {
     let mut cores = CpuSet::new();
     cores.set(core)?;
     Ok(sched_setaffinity(tid, &cores)?)
+}
+
+/// Gives a thread the cores of this process's first thread, which is never pinned.
+pub fn unpin(tid: Pid) -> io::Result<()> {
+    Ok(sched_setaffinity(tid, &sched_getaffinity(Pid::this())?)?)
+}
+
+pub fn current_core() -> io::Result<usize> {
+    Ok(nix::sched::sched_getcpu()?)
+}
+
+pub fn own_thread_time() -> io::Result<Duration> {
+    Ok(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+}
+
+/// The processor time of the whole process that `tid` is a thread of.
+pub fn cpu_time_around(tid: Pid) -> io::Result<Duration> {
+    let status = std::fs::read_to_string(procfs::path(tid, "status"))?;
+    let leader = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+    cpu_time(Pid::from_raw(leader.ok_or(io::ErrorKind::InvalidData)?))
 }
 
 /// Forks a process of one thread, whose child may therefore run any code. The child gets `None`.

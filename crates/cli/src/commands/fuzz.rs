@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use ipcsnap_engine::{DEFAULT_TIMEOUT, Event, Finding, Settings, Summary, Until};
+use ipcsnap_engine::{DEFAULT_NAME, DEFAULT_TIMEOUT, Event, Finding, Settings, Summary, Until};
 
 use super::{Status, counted, evidence, headline};
 use crate::shell;
@@ -17,6 +17,8 @@ use crate::terminal::{self, Output};
 /// Where there is no terminal for a status line.
 const PLAIN_STATUS_INTERVAL: Duration = Duration::from_secs(5);
 
+const MAX_JOBS: i64 = 1024;
+
 #[derive(clap::Args, Default)]
 pub struct Arguments {
     /// The campaign folder; one that exists is resumed
@@ -25,12 +27,18 @@ pub struct Arguments {
     /// Stop after this much fuzzing time
     #[arg(long, value_name = "N", value_parser = seconds)]
     pub seconds: Option<Duration>,
-    /// Stop after this many mutated runs
+    /// Stop after this many mutated runs, over all jobs
     #[arg(long, value_name = "N")]
     pub runs: Option<u64>,
     /// With --runs, repeats a campaign exactly [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// How many jobs fuzz side by side, each with a core and a snapshot of its own [default: 1]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_JOBS))]
+    pub jobs: Option<u16>,
+    /// For processes or machines that share one campaign folder: this one's name in it [default: default]
+    #[arg(long, value_name = "NAME", value_parser = job_name)]
+    pub name: Option<String>,
     /// More seeds: sequence files, their text or raw bytes, or a folder of them
     #[arg(short, long, value_name = "PATH")]
     pub input: Vec<PathBuf>,
@@ -42,6 +50,13 @@ pub struct Arguments {
     pub stop_on_finding: bool,
     #[command(flatten)]
     pub target: TargetOptions,
+}
+
+fn job_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    // AFL++'s tools take a folder that holds `queue` for one instance.
+    let is_fit = is_plain && (1..=48).contains(&text.len()) && text != "queue";
+    is_fit.then(|| text.to_owned()).ok_or("expected up to 48 letters, digits, `-` and `_`, other than \"queue\"")
 }
 
 pub fn run(arguments: Arguments, output: Output) -> Result<Status> {
@@ -58,12 +73,16 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
     let settings = Settings {
         setup: target.setup()?,
         folder: arguments.output,
+        name: arguments.name.unwrap_or(DEFAULT_NAME.into()),
+        jobs: arguments.jobs.map_or(1, usize::from),
         seed: arguments.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32),
         time: arguments.seconds,
         runs: arguments.runs,
         until,
         inputs: arguments.input,
+        corpora: Vec::new(),
         known: arguments.known,
+        replay_options: shell::line(target.replay_words()),
         command_line: shell::line(std::env::args_os()),
     };
     terminal::set_status("recording the target and taking its snapshot");
@@ -82,7 +101,8 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
             terminal::note(&status_line(summary));
         }
         Event::Status(_) => {}
-        Event::Finding { finding, timeout } => {
+        Event::Finding { finding, summary } => {
+            let timeout = Duration::from_millis(summary.timeout_ms);
             let replay = replay_line(&settings.folder, finding, timeout, &target);
             let evidence = evidence(&finding.frames, &finding.output);
             output.part(&format!("finding {}\n{evidence}  replay it with:\n    {replay}", describe(finding)));

@@ -1,6 +1,7 @@
 //! The start of a campaign: the snapshot, the seeds, and what an earlier campaign left in the folder.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ipcsnap_message::{Seed, Sequence};
@@ -27,7 +28,6 @@ const GENERATED_SEEDS: u64 = 8;
 impl<'a> Campaign<'a> {
     /// All that can be refused is refused before the folder is touched.
     pub(super) fn open(settings: &'a Settings, observer: &'a mut dyn FnMut(Event)) -> Result<(Self, Vec<NamedSeed>)> {
-        Folder::check(&settings.folder)?;
         let (inputs, known) = (read_inputs(&settings.inputs)?, Known::read(&settings.known)?);
         let survey = Survey::with_samples(&settings.setup, &Vec::from_iter(inputs.iter().filter_map(Input::raw)))?;
         let receiver = survey.channel().receiver.clone();
@@ -43,7 +43,7 @@ impl<'a> Campaign<'a> {
         }
         let executor = Executor::new(Launcher::new(&settings.setup, &scene))?;
         executor.snapshot().warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let folder = Folder::open(&settings.folder, &settings.command_line)?;
+        let folder = Folder::open(&settings.folder, &settings.name, &settings.command_line)?;
         let mut earlier = folder.earlier_summary();
         let campaign = Self {
             settings,
@@ -56,6 +56,7 @@ impl<'a> Campaign<'a> {
             ledger: Ledger::new(std::mem::take(&mut earlier.findings)),
             known,
             status: Status::new(earlier, &receiver),
+            chores: Default::default(),
             slowest_seed: Duration::ZERO,
             slow_places: HashMap::new(),
             has_enough_findings: false,
@@ -64,7 +65,7 @@ impl<'a> Campaign<'a> {
     }
 
     pub(super) fn begin(&mut self, mut seeds: Vec<NamedSeed>) -> Result<()> {
-        let earlier_queue = folder::stored(self.folder.root(), Shelf::Queue)?;
+        let earlier_queue = self.folder.stored(Shelf::Queue)?;
         let summary = self.summary();
         (self.observer)(Event::Started { summary: &summary, scene: &self.scene, resumed: !earlier_queue.is_empty() });
         self.try_seeds(&mut seeds)?;
@@ -75,6 +76,7 @@ impl<'a> Campaign<'a> {
         self.resume_findings()?;
         self.resume_queue(earlier_queue)?;
         self.queue_seeds(seeds)?;
+        self.share()?;
         if self.queue.entries().is_empty() && !self.is_over() {
             return Err(Error::NoSeeds);
         }
@@ -150,11 +152,16 @@ impl<'a> Campaign<'a> {
     /// The program may have been mended since, and a campaign that was killed may have left a file unexamined.
     fn resume_findings(&mut self) -> Result<()> {
         let root = self.folder.root().to_owned();
-        self.ledger.findings.retain(|finding| root.join(&finding.file).is_file());
+        let files = Vec::from_iter(folder::instances(&root).iter().flat_map(|name| folder::faults(&root, name)));
+        self.ledger.findings.retain(|finding| files.iter().any(|file| file.name == finding.file));
+        self.adopt_findings();
         self.ledger.findings.iter_mut().for_each(|finding| finding.known = self.known.covers(finding));
-        for stored in
-            [folder::stored(&root, Shelf::Crashes)?, folder::stored(&root, Shelf::Hangs)?].into_iter().flatten()
-        {
+        let own = format!("{}/", self.settings.name);
+        for stored in files {
+            // Another job may be at work on its file.
+            if !stored.name.starts_with(&own) && !self.ledger.findings.iter().any(|it| it.file == stored.name) {
+                continue;
+            }
             let Some(sequence) = self.read_stored(&stored) else { continue };
             let fault = self.fault_of(&sequence)?;
             match self.ledger.findings.iter_mut().find(|finding| finding.file == stored.name) {
@@ -170,13 +177,11 @@ impl<'a> Campaign<'a> {
     }
 
     fn read_stored(&self, stored: &Stored) -> Option<Sequence> {
-        let file = read_sequence(&self.folder.root().join(&stored.name));
-        let file = file.inspect_err(|error| tracing::warn!("{error}; it is passed over")).ok()?;
-        let mut seed = Seed { sequence: file.sequence, replies: file.replies };
-        if file.protocol != self.scene.protocol {
-            self.scene.protocol.adopt(&mut seed);
-        }
-        Some(seed.sequence)
+        self.read_at_scene(&self.folder.root().join(&stored.name))
+    }
+
+    pub(super) fn read_at_scene(&self, path: &Path) -> Option<Sequence> {
+        self.scene.read(path).inspect_err(|error| tracing::warn!("{error}; it is passed over")).ok()
     }
 
     fn fault_of(&mut self, sequence: &Sequence) -> Result<Option<Fault>> {
@@ -190,8 +195,9 @@ impl<'a> Campaign<'a> {
 
 /// Whether the folder has a queue to resume. One that was made at another scene is an error.
 fn has_queue_for(settings: &Settings, scene: &Scene) -> Result<bool> {
-    let files = folder::stored(&settings.folder, Shelf::Queue)?;
-    let Some(file) = files.iter().find_map(|file| read_sequence(&settings.folder.join(&file.name)).ok()) else {
+    let names = folder::instances(&settings.folder);
+    let mut files = names.iter().flat_map(|name| folder::stored(&settings.folder, name, Shelf::Queue)).flatten();
+    let Some(file) = files.find_map(|file| read_sequence(&settings.folder.join(&file.name)).ok()) else {
         return Ok(false);
     };
     let theirs = Scene::of_file(&file)?;

@@ -3,7 +3,7 @@
 use ipcsnap_message::{Sequence, SequenceFile};
 use ipcsnap_snapshot::Block;
 
-use super::{Campaign, Event, Until};
+use super::{Campaign, Event};
 use crate::finding::{Sighting, Verified, Verifier};
 use crate::folder::{Shelf, Stored};
 use crate::{Fault, Finding, Kind, Result};
@@ -27,12 +27,12 @@ impl Campaign<'_> {
             Sighting::Repeat(REPEATS_BEFORE_COVERING..) if !new_blocks.is_empty() => self.executor.cover(new_blocks),
             Sighting::Repeat(_) => {}
             Sighting::Retry(index) => self.retry(index, &fault, sequence)?,
-            Sighting::New => {
+            Sighting::New => self.unless_taken(&fault, |this| {
                 let signal = if fault.kind == Kind::Hang { String::new() } else { format!("sig:{:02},", fault.signal) };
-                let file = self.scene.file(sequence.clone(), Vec::new());
-                let stored = self.folder.store(shelf_for(&fault), &(signal + &self.provenance(parent)), &file)?;
-                self.investigate(&fault, sequence, stored)?;
-            }
+                let file = this.scene.file(sequence.clone(), Vec::new());
+                let stored = this.folder.store(shelf_for(&fault), &(signal + &this.provenance(parent)), &file)?;
+                this.investigate(&fault, sequence, stored)
+            })?,
         }
         Ok(())
     }
@@ -69,16 +69,14 @@ impl Campaign<'_> {
         let finding = &mut self.ledger.findings[index];
         (finding.confirmed, finding.fixed) = (confirmed, false);
         self.folder.replace(&finding.file, &SequenceFile { handshake, ..self.scene.file(sequence, replies) })?;
-        self.has_enough_findings |= match self.settings.until {
-            Until::Limit => false,
-            Until::Finding => !finding.known,
-            Until::ConfirmedFinding => !finding.known && confirmed,
-        };
-        self.publish()?;
-        (self.observer)(Event::Finding {
-            finding: &self.ledger.findings[index],
-            timeout: self.executor.hang_timeout(),
-        });
+        self.tell_of_finding(index)
+    }
+
+    pub(super) fn tell_of_finding(&mut self, index: usize) -> Result<()> {
+        let (finding, summary) = (&self.ledger.findings[index], self.summary());
+        self.has_enough_findings |= self.settings.until.is_met_by(finding);
+        self.folder.publish(&summary, false)?;
+        (self.observer)(Event::Finding { finding, summary: &summary });
         Ok(())
     }
 

@@ -2,8 +2,12 @@
 
 mod admit;
 mod begin;
+mod chores;
+mod diagnosis;
 mod faults;
+mod share;
 mod status;
+mod traffic;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -12,6 +16,7 @@ use std::time::{Duration, Instant};
 use ipcsnap_message::{Mutator, Seed, Sequence};
 use ipcsnap_snapshot::Notable;
 
+use self::chores::Chores;
 use self::status::Status;
 use crate::executor::{Batch, Executor};
 use crate::finding::{Known, Ledger};
@@ -27,18 +32,25 @@ const SHORT_TIMEOUT_FACTOR: u32 = 10;
 const SHORT_TIMEOUT_FLOOR: Duration = Duration::from_millis(10);
 const TURNS_PER_RECHECK: u64 = 256;
 
+#[derive(Clone)]
 pub struct Settings {
     pub setup: Setup,
     pub folder: PathBuf,
+    /// Of the first job's instance in the folder. The others add their numbers to it.
+    pub name: String,
+    pub jobs: usize,
     pub seed: u64,
     /// These two limits count from this start, also when it resumes a campaign.
     pub time: Option<Duration>,
     pub runs: Option<u64>,
     pub until: Until,
     pub inputs: Vec<PathBuf>,
+    /// Folders of sequence files that are followed as the queues of other jobs are.
+    pub corpora: Vec<PathBuf>,
     pub known: Vec<PathBuf>,
     /// Kept in the folder, for people to read.
     pub command_line: String,
+    pub replay_options: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,17 +60,27 @@ pub enum Until {
     ConfirmedFinding,
 }
 
+impl Until {
+    pub(crate) fn is_met_by(self, finding: &Finding) -> bool {
+        match self {
+            Self::Limit => false,
+            Self::Finding => !finding.known,
+            Self::ConfirmedFinding => !finding.known && finding.confirmed,
+        }
+    }
+}
+
 pub enum Event<'a> {
     /// The snapshot is taken, and the seeds are about to be played.
     Started { summary: &'a Summary, scene: &'a Scene, resumed: bool },
     /// A few times a second.
     Status(&'a Summary),
-    /// A new finding, or an earlier one that is now confirmed. `timeout` is what a replay needs to agree.
-    Finding { finding: &'a Finding, timeout: Duration },
+    /// A new finding, or an earlier one that is now confirmed.
+    Finding { finding: &'a Finding, summary: &'a Summary },
 }
 
-/// Runs until a limit, or until the target's `stop` flag is set.
-pub fn fuzz(settings: &Settings, observer: &mut dyn FnMut(Event)) -> Result<Summary> {
+/// One job of a campaign, in the calling thread.
+pub fn run_job(settings: &Settings, observer: &mut dyn FnMut(Event)) -> Result<Summary> {
     let (mut campaign, seeds) = Campaign::open(settings, observer)?;
     let outcome = campaign.begin(seeds).and_then(|()| campaign.mutate());
     let summary = campaign.publish_last();
@@ -79,6 +101,7 @@ struct Campaign<'a> {
     ledger: Ledger,
     known: Known,
     status: Status,
+    chores: Chores,
     slowest_seed: Duration,
     /// How often runs were cut off at each place without being a known hang.
     slow_places: HashMap<String, u64>,
@@ -92,6 +115,7 @@ impl Campaign<'_> {
         self.status.start_clock();
         while self.runs_left() > 0 {
             self.take_turn(&mut mutator, &mut batch)?;
+            self.do_chores(batch.first())?;
             if self.queue.turns().is_multiple_of(TURNS_PER_RECHECK) {
                 self.recheck((self.queue.turns() / TURNS_PER_RECHECK) as usize % self.queue.entries().len())?;
             }

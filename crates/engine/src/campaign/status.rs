@@ -1,16 +1,17 @@
 //! A campaign's clock and counts, and telling them to the observer and the folder.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use super::{Campaign, Event};
 use crate::executor::Executor;
-use crate::folder::Progress;
+use crate::folder::{Job, Progress, unix_time};
 use crate::{Kind, Result, Summary};
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_SUMMARY: u64 = 4;
 const TICKS_PER_PLOT_POINT: u64 = 20;
+const DENSE_PLOT_SECONDS: f64 = 120.0;
 /// The recent rate is an average in which older runs fade over about this long.
 const RECENT_SECONDS: f64 = 5.0;
 
@@ -32,7 +33,7 @@ impl Status {
         let program = receiver.split(' ').next().and_then(|path| path.rsplit('/').next());
         Self {
             target: program.unwrap_or_default().to_owned(),
-            progress: Progress { started: now(), recent_execs_per_sec: 0.0, ..earlier.progress.clone() },
+            progress: Progress { started: unix_time(), recent_execs_per_sec: 0.0, ..earlier.progress.clone() },
             earlier,
             turns_this_cycle: 0,
             fuzzing_since: None,
@@ -72,11 +73,11 @@ impl Status {
     }
 
     pub fn note_find(&mut self) {
-        (self.progress.last_find, self.progress.cycles_without_finds) = (now(), 0);
+        (self.progress.last_find, self.progress.cycles_without_finds) = (unix_time(), 0);
     }
 
     pub fn note_finding(&mut self, kind: &Kind) {
-        *(if *kind == Kind::Hang { &mut self.progress.last_hang } else { &mut self.progress.last_crash }) = now();
+        *(if *kind == Kind::Hang { &mut self.progress.last_hang } else { &mut self.progress.last_crash }) = unix_time();
     }
 
     fn update_rate(&mut self, runs: u64) {
@@ -100,18 +101,21 @@ impl Campaign<'_> {
         self.announce_refusals(&summary);
         (self.observer)(Event::Status(&summary));
         if self.status.ticks.is_multiple_of(TICKS_PER_SUMMARY) {
-            self.folder.publish(&summary, self.status.ticks % TICKS_PER_PLOT_POINT == TICKS_PER_SUMMARY)?;
+            // Most happens early, and a short campaign is to have a plot too.
+            let is_early = summary.seconds < DENSE_PLOT_SECONDS;
+            self.folder.publish(&summary, is_early || self.status.ticks.is_multiple_of(TICKS_PER_PLOT_POINT))?;
         }
         Ok(())
     }
 
     pub(super) fn publish(&mut self) -> Result<()> {
-        self.folder.publish(&self.summary(), false)
+        self.folder.publish(&self.summary(), true)
     }
 
     pub(super) fn publish_last(&mut self) -> Result<Summary> {
         self.status.update_rate(self.executor.runs());
-        let summary = self.summary();
+        let mut summary = self.summary();
+        summary.jobs[0].running = false;
         self.announce_refusals(&summary);
         self.folder.publish(&summary, true)?;
         Ok(summary)
@@ -124,18 +128,14 @@ impl Campaign<'_> {
     }
 
     pub(super) fn summary(&self) -> Summary {
-        let (earlier, mut totals) = (&self.status.earlier, self.executor.totals());
-        for (call, &count) in &earlier.refused {
-            let total = totals.refused.entry(call.clone()).or_default();
-            *total = total.saturating_add(count);
-        }
+        let (earlier, totals) = (&self.status.earlier, self.executor.totals());
         let (seconds, executions) = (self.status.seconds(), self.status.executions(&self.executor));
         let snapshot = self.executor.snapshot();
-        Summary {
+        let mut summary = Summary {
             seconds,
             executions,
             messages: earlier.messages.saturating_add(totals.messages),
-            execs_per_sec: (executions as f64 / seconds.max(0.001) * 10.0).round() / 10.0,
+            execs_per_sec: Summary::rate(executions, seconds),
             edges: self.queue.block_count(),
             blocks: snapshot.block_count(),
             queue: self.queue.entries().len(),
@@ -151,17 +151,27 @@ impl Campaign<'_> {
             timeout_ms: self.executor.hang_timeout().as_millis() as u64,
             hot_pages: snapshot.counters().hot_pages,
             refused: totals.refused,
+            diagnosis: Vec::new(),
+            message_types: self.chores.traffic.types(),
+            jobs: vec![Job {
+                name: self.settings.name.clone(),
+                running: true,
+                core: None,
+                executions,
+                recent_execs_per_sec: self.status.progress.recent_execs_per_sec,
+                edges: self.queue.block_count(),
+            }],
+            replay_options: self.settings.replay_options.clone(),
             progress: Progress {
                 pending: self.queue.pending(),
                 max_depth: self.queue.entries().iter().map(|entry| entry.depth).max().unwrap_or(0),
-                updated: now(),
+                updated: unix_time(),
                 ..self.status.progress.clone()
             },
             findings: self.ledger.findings.clone(),
-        }
+        };
+        summary.count_refusals(&earlier.refused);
+        summary.count_messages(&earlier.message_types);
+        Summary { diagnosis: self.diagnose(&summary), ..summary }
     }
-}
-
-fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

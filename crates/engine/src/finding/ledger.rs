@@ -64,6 +64,12 @@ impl Finding {
         }
     }
 
+    /// A hang's id rests on samples, so two jobs may give it two.
+    pub(crate) fn is_same_bug(&self, other: &Self) -> bool {
+        let hangs = [self, other].iter().all(|finding| finding.kind == Kind::Hang.to_string());
+        self.id == other.id || hangs && stack::is_same_loop(&self.stack, &other.stack)
+    }
+
     /// Whether it makes the exit status 1.
     pub fn is_open(&self) -> bool {
         !self.known && !self.fixed

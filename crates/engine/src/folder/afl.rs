@@ -66,6 +66,9 @@ fn coverage(summary: &Summary) -> String {
 }
 
 fn crashes_and_hangs(summary: &Summary) -> (usize, usize) {
-    let hangs = summary.findings.iter().filter(|finding| finding.kind == Kind::Hang.to_string()).count();
-    (summary.findings.len() - hangs, hangs)
+    // AFL++'s tools add up the instances, so each counts only its own files.
+    let is_own = |file: &str| summary.jobs.iter().any(|job| file.split('/').next() == Some(&job.name));
+    let own = summary.findings.iter().filter(|finding| is_own(&finding.file));
+    let hangs = own.clone().filter(|finding| finding.kind == Kind::Hang.to_string()).count();
+    (own.count() - hangs, hangs)
 }

@@ -1,24 +1,29 @@
-//! The campaign folder, laid out as AFL++'s.
+//! The campaign folder, laid out as AFL++'s: each job has an instance in it, a folder under the job's name.
 
 mod afl;
+mod overview;
 mod summary;
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use ipcsnap_message::SequenceFile;
-pub use summary::{Progress, Summary};
+pub use overview::{Overview, overall_summary};
+pub use summary::{Job, MessageType, Progress, Summary};
 
 use crate::files::{files_at, read_file, write_file};
-use crate::{Error, Result};
+use crate::{Error, Finding, Result};
 
+/// The campaign's, and each instance's own.
 pub const SUMMARY: &str = "summary.json";
-const INSTANCE: &str = "default";
+pub const DEFAULT_NAME: &str = "default";
 /// AFL++'s tools know an instance by this file, and we know ours by its first line.
-const SETUP: &str = "default/fuzzer_setup";
+const SETUP: &str = "fuzzer_setup";
 const SETUP_HEADING: &str = "# ipcsnap campaign\n";
-const PLOT: &str = "default/plot_data";
+const PLOT: &str = "plot_data";
+const CLAIMS: &str = ".claims";
 
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -30,8 +35,8 @@ pub enum Shelf {
 impl Shelf {
     const ALL: [Self; 3] = [Self::Queue, Self::Crashes, Self::Hangs];
 
-    fn path(self) -> &'static str {
-        ["default/queue", "default/crashes", "default/hangs"][self as usize]
+    fn path(self, instance: &str) -> String {
+        format!("{instance}/{}", ["queue", "crashes", "hangs"][self as usize])
     }
 }
 
@@ -42,42 +47,102 @@ pub struct Stored {
     pub name: String,
 }
 
+impl Stored {
+    /// The job that it was taken from.
+    pub fn source(&self) -> Option<&str> {
+        self.name.split(',').find_map(|part| part.strip_prefix("sync:"))
+    }
+}
+
+/// One job's view of the campaign folder.
 pub struct Folder {
     root: PathBuf,
+    name: String,
     next_ids: [usize; 3],
-    _lock: File,
+    _lock: Lock,
+}
+
+/// The kernel lets go of it however the process ends.
+pub struct Lock(File);
+
+impl Lock {
+    /// `None` if another holds it.
+    fn take(path: &Path, file: std::io::Result<File>) -> Result<Option<Self>> {
+        let file = file.map_err(Error::file("open", path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(Error::file("lock", path)(cause)),
+        }
+    }
+
+    fn of_instance(path: PathBuf) -> Result<Self> {
+        Self::take(&path, File::open(&path))?.ok_or(Error::Locked(path))
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough while a launch that another job has just forked holds a copy.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Folder {
     /// Says early, and without making anything, whether [`Folder::open`] would refuse.
-    pub fn check(root: &Path) -> Result<()> {
-        if is_campaign(root) {
-            return lock(root).map(drop);
-        }
-        // A campaign that was killed as it began has left an empty instance.
-        let is_leftover = |path: &Path| path.ends_with(INSTANCE) && path.read_dir().is_ok_and(|all| all.count() == 0);
-        match root.read_dir() {
-            Ok(mut entries) => match entries.all(|entry| entry.is_ok_and(|entry| is_leftover(&entry.path()))) {
-                true => Ok(()),
-                false => Err(Error::Occupied(root.to_owned())),
-            },
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            Err(cause) => Err(Error::file("keep a campaign in", root)(cause)),
+    pub fn check(root: &Path, name: &str) -> Result<()> {
+        match root.read_dir().map(holds_only_unborn_instances) {
+            Ok(is_free) if !is_free && !is_campaign(root) => Err(Error::Occupied(root.to_owned())),
+            Ok(_) if is_instance(root, name) => Lock::of_instance(root.join(name)).map(drop),
+            Ok(_) if root.join(name).exists() && !is_unborn_instance(&root.join(name)) && !is_instance(root, name) => {
+                Err(Error::Occupied(root.join(name)))
+            }
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Err(Error::file("keep a campaign in", root)(cause))
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Makes the folder or takes it up again, and holds it against other campaigns.
-    pub fn open(root: &Path, command_line: &str) -> Result<Self> {
-        Self::check(root)?;
+    /// Makes the instance or takes it up again, and holds it against other jobs.
+    pub fn open(root: &Path, name: &str, command_line: &str) -> Result<Self> {
+        Self::check(root, name)?;
         let make = |path: &str| fs::create_dir_all(root.join(path)).map_err(Error::file("make a campaign in", root));
-        make(INSTANCE)?;
-        let mut folder = Self { root: root.to_owned(), next_ids: [0; 3], _lock: lock(root)? };
-        write_file(&root.join(SETUP), format!("{SETUP_HEADING}# command line:\n{command_line}\n").as_bytes())?;
+        make(name)?;
+        let lock = Lock::of_instance(root.join(name))?;
+        let mut folder = Self { root: root.to_owned(), name: name.to_owned(), next_ids: [0; 3], _lock: lock };
+        write_file(&folder.own(SETUP), format!("{SETUP_HEADING}# command line:\n{command_line}\n").as_bytes())?;
+        make(CLAIMS)?;
         for shelf in Shelf::ALL {
-            make(shelf.path())?;
-            folder.next_ids[shelf as usize] = stored(root, shelf)?.last().map_or(0, |last| last.id + 1);
+            make(&shelf.path(name))?;
+            folder.next_ids[shelf as usize] = folder.stored(shelf)?.last().map_or(0, |last| last.id + 1);
         }
         Ok(folder)
+    }
+
+    fn own(&self, file: &str) -> PathBuf {
+        self.root.join(&self.name).join(file)
+    }
+
+    pub fn stored(&self, shelf: Shelf) -> Result<Vec<Stored>> {
+        stored(&self.root, &self.name, shelf)
+    }
+
+    /// The right to look into the fault with this id; `None` while another job has it.
+    pub fn claim(&self, id: &str) -> Result<Option<Lock>> {
+        let path = self.root.join(CLAIMS).join(plain(id));
+        Lock::take(&path, File::options().append(true).create(true).open(&path))
+    }
+
+    /// A summary may come from another machine, so a finding counts only if its file is on a shelf here.
+    pub fn findings_of_peers(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for peer in instances(&self.root).iter().filter(|&peer| *peer != self.name) {
+            let Some(Ok(summary)) = summary_of(&self.root, peer) else { continue };
+            let files = if summary.findings.is_empty() { Vec::new() } else { faults(&self.root, peer) };
+            findings.extend(summary.findings.into_iter().filter(|it| files.iter().any(|file| file.name == it.file)));
+        }
+        findings
     }
 
     pub fn root(&self) -> &Path {
@@ -86,10 +151,9 @@ impl Folder {
 
     /// The summary that an earlier campaign left. The files on the shelves make up for a damaged one.
     pub fn earlier_summary(&self) -> Summary {
-        let path = self.root.join(SUMMARY);
-        let Ok(bytes) = read_file(&path) else { return Summary::default() };
-        serde_json::from_slice(&bytes).unwrap_or_else(|error| {
-            tracing::warn!("{path:?} is damaged ({error}), so its counts start again");
+        let summary = summary_of(&self.root, &self.name).unwrap_or_else(|| Ok(Summary::default()));
+        summary.unwrap_or_else(|error| {
+            tracing::warn!("{:?} is damaged ({error}), so its counts start again", self.own(SUMMARY));
             Summary::default()
         })
     }
@@ -97,7 +161,7 @@ impl Folder {
     /// `label` is the rest of the file's name, such as `sig:11,src:000002`.
     pub fn store(&mut self, shelf: Shelf, label: &str, file: &SequenceFile) -> Result<Stored> {
         let id = self.next_ids[shelf as usize];
-        let name = format!("{}/id:{id:06},{label}", shelf.path());
+        let name = format!("{}/id:{id:06},{label}", shelf.path(&self.name));
         self.replace(&name, file)?;
         self.next_ids[shelf as usize] += 1;
         Ok(Stored { id, name })
@@ -109,7 +173,7 @@ impl Folder {
 
     /// Moves a file that proved to be no finding to `unreproduced/`. If it was the last, its number is free again.
     pub fn set_aside(&mut self, shelf: Shelf, file: &Stored, new_name: &str) -> Result<PathBuf> {
-        let aside = self.root.join(INSTANCE).join("unreproduced");
+        let aside = self.own("unreproduced");
         let moved = aside.join(new_name);
         (fs::create_dir_all(&aside).and_then(|()| fs::rename(self.root.join(&file.name), &moved)))
             .map_err(Error::file("write", &moved))?;
@@ -120,14 +184,12 @@ impl Folder {
     }
 
     pub fn publish(&self, summary: &Summary, with_plot_point: bool) -> Result<()> {
-        let json = serde_json::to_string_pretty(summary).expect("a summary has only strings for keys");
-        write_file(&self.root.join(SUMMARY), (json + "\n").as_bytes())?;
+        write_summary(&self.own(SUMMARY), summary)?;
         // `afl-whatsup` divides by both.
-        if summary.queue == 0 || summary.executions == 0 {
-            return Ok(());
+        if summary.queue > 0 && summary.executions > 0 {
+            write_file(&self.own("fuzzer_stats"), afl::stats(summary).as_bytes())?;
         }
-        write_file(&self.root.join("default/fuzzer_stats"), afl::stats(summary).as_bytes())?;
-        let path = self.root.join(PLOT);
+        let path = self.own(PLOT);
         let append = || {
             let mut plot = File::options().append(true).create(true).open(&path)?;
             let heading = if plot.metadata()?.len() == 0 { afl::PLOT_HEADING } else { "" };
@@ -137,28 +199,52 @@ impl Folder {
     }
 }
 
-fn is_campaign(root: &Path) -> bool {
-    read_file(&root.join(SETUP)).is_ok_and(|setup| setup.starts_with(SETUP_HEADING.as_bytes()))
+fn write_summary(path: &Path, summary: &Summary) -> Result<()> {
+    let json = serde_json::to_string_pretty(summary).expect("a summary has only strings for keys");
+    write_file(path, (json + "\n").as_bytes())
 }
 
-/// The kernel lets go of it however the process ends.
-fn lock(root: &Path) -> Result<File> {
-    let instance = File::open(root.join(INSTANCE)).map_err(Error::file("open", root))?;
-    match instance.try_lock() {
-        Ok(()) => Ok(instance),
-        Err(TryLockError::WouldBlock) => Err(Error::Locked(root.to_owned())),
-        Err(TryLockError::Error(cause)) => Err(Error::file("lock", root)(cause)),
-    }
+fn summary_of(root: &Path, instance: &str) -> Option<serde_json::Result<Summary>> {
+    Some(serde_json::from_slice(&read_file(&root.join(instance).join(SUMMARY)).ok()?))
+}
+
+pub fn is_campaign(root: &Path) -> bool {
+    !instances(root).is_empty()
+}
+
+fn is_instance(root: &Path, name: &str) -> bool {
+    read_file(&root.join(name).join(SETUP)).is_ok_and(|setup| setup.starts_with(SETUP_HEADING.as_bytes()))
+}
+
+/// A job is making it at this moment, or was killed as it did.
+fn is_unborn_instance(path: &Path) -> bool {
+    let is_temporary = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".tmp");
+    path.read_dir().is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_temporary)))
+}
+
+fn holds_only_unborn_instances(mut entries: fs::ReadDir) -> bool {
+    entries.all(|entry| entry.is_ok_and(|entry| is_unborn_instance(&entry.path())))
+}
+
+/// The names of the jobs that have run in the folder, in order.
+pub fn instances(root: &Path) -> Vec<String> {
+    let folders = root.read_dir().into_iter().flatten().flatten();
+    let folders = folders.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+    let names = folders.filter_map(|entry| entry.file_name().into_string().ok());
+    let mut names = Vec::from_iter(names.filter(|name| *name == plain(name) && is_instance(root, name)));
+    names.sort_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
+    names
 }
 
 /// In the order of their ids.
-pub fn stored(root: &Path, shelf: Shelf) -> Result<Vec<Stored>> {
+pub fn stored(root: &Path, instance: &str, shelf: Shelf) -> Result<Vec<Stored>> {
+    let shelf = shelf.path(instance);
     let describe = |path: PathBuf| {
         let name = path.file_name()?.to_str()?;
         let id: u32 = name.strip_prefix("id:")?.split(',').next()?.parse().ok()?;
-        Some(Stored { id: id as usize, name: format!("{}/{name}", shelf.path()) })
+        Some(Stored { id: id as usize, name: format!("{shelf}/{name}") })
     };
-    let mut files: Vec<_> = files_at(&root.join(shelf.path()))?.into_iter().filter_map(describe).collect();
+    let mut files: Vec<_> = files_at(&root.join(&shelf))?.into_iter().filter_map(describe).collect();
     files.sort_by_key(|file| file.id);
     Ok(files)
 }
@@ -169,8 +255,16 @@ pub fn finding_files(root: &Path) -> Result<Vec<PathBuf>> {
         let files = files_at(root)?;
         return if files.is_empty() { Err(Error::NotACampaign(root.to_owned())) } else { Ok(files) };
     }
-    let files = stored(root, Shelf::Crashes)?.into_iter().chain(stored(root, Shelf::Hangs)?);
-    Ok(files.map(|file| root.join(file.name)).collect())
+    Ok(instances(root).iter().flat_map(|name| faults(root, name)).map(|file| root.join(file.name)).collect())
+}
+
+/// The crashes and hangs of one job.
+pub fn faults(root: &Path, instance: &str) -> Vec<Stored> {
+    [Shelf::Crashes, Shelf::Hangs].into_iter().flat_map(|shelf| stored(root, instance, shelf)).flatten().collect()
+}
+
+pub fn unix_time() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
 /// Text that is safe in a file's name, and in a value of `fuzzer_stats`, which `afl-whatsup` runs as shell.

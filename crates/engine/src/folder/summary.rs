@@ -31,8 +31,66 @@ pub struct Summary {
     pub timeout_ms: u64,
     pub hot_pages: u64,
     pub refused: BTreeMap<String, u64>,
+    /// What is seen while coverage stalls at the door.
+    pub diagnosis: Vec<String>,
+    /// The commonest first.
+    pub message_types: Vec<MessageType>,
+    pub jobs: Vec<Job>,
+    /// What follows the file in a line that replays it, quoted for a shell.
+    pub replay_options: String,
     pub progress: Progress,
     pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub name: String,
+    pub running: bool,
+    /// The one that it is pinned to.
+    pub core: Option<usize>,
+    pub executions: u64,
+    pub recent_execs_per_sec: f64,
+    pub edges: usize,
+}
+
+/// Counts over a sample of the runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MessageType {
+    pub name: String,
+    pub sent: u64,
+    /// The receiver read it all, and went on with the conversation.
+    pub accepted: u64,
+    pub answered: u64,
+}
+
+impl Summary {
+    pub(crate) fn rate(executions: u64, seconds: f64) -> f64 {
+        (executions as f64 / seconds.max(0.001) * 10.0).round() / 10.0
+    }
+
+    pub(crate) fn count_refusals(&mut self, refused: &BTreeMap<String, u64>) {
+        for (call, &count) in refused {
+            let total = self.refused.entry(call.clone()).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    pub(crate) fn count_messages(&mut self, types: &[MessageType]) {
+        let mut by_name = BTreeMap::<&str, MessageType>::new();
+        for tally in self.message_types.iter().chain(types) {
+            let total = by_name.entry(&tally.name).or_default();
+            *total = MessageType {
+                name: tally.name.clone(),
+                sent: total.sent.saturating_add(tally.sent),
+                accepted: total.accepted.saturating_add(tally.accepted),
+                answered: total.answered.saturating_add(tally.answered),
+            };
+        }
+        self.message_types = by_name.into_values().collect();
+        self.message_types.sort_by_key(|tally| std::cmp::Reverse(tally.sent));
+    }
 }
 
 /// The state of the queue, as AFL++'s tools want it. Moments are Unix seconds, or 0 for never.

@@ -1,6 +1,7 @@
 //! How a snapshot is to be reset and watched.
 
 use std::fmt;
+use std::sync::Mutex;
 
 use ipcsnap_agent::abi::setup::Tracker;
 
@@ -44,7 +45,14 @@ const TRACKERS: [(Reset, Tracker); 3] =
 
 /// Each tracker, with why it does not work here if a real write shows that it does not.
 pub fn trackers() -> Vec<(Reset, Result<(), String>)> {
-    TRACKERS.into_iter().map(|(reset, tracker)| (reset, ipcsnap_agent::runtime::probe(tracker))).collect()
+    TRACKERS.into_iter().map(|(reset, tracker)| (reset, probe(tracker))).collect()
+}
+
+/// One at a time: soft-dirty bits belong to the whole process, so one job's trial would spoil another's.
+fn probe(tracker: Tracker) -> Result<(), String> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    ipcsnap_agent::runtime::probe(tracker)
 }
 
 impl Reset {
@@ -54,7 +62,7 @@ impl Reset {
         }
         let mut refusal = String::new();
         for (reset, tracker) in TRACKERS.into_iter().filter(|(reset, _)| [Self::Auto, *reset].contains(&self)) {
-            match ipcsnap_agent::runtime::probe(tracker) {
+            match probe(tracker) {
                 Ok(()) => return Ok((reset, tracker)),
                 Err(cause) => refusal = format!("the {reset} tracker does not work on this machine: {cause}"),
             }

@@ -164,7 +164,10 @@ fn start_helper(target: &Target, output: &PipeWriter) -> io::Result<(Line, Pid)>
     command.arg0(helper::NAME).process_group(0).stdin(OwnedFd::from(theirs));
     // Dropping the sandbox reaps it.
     let helper = command.stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?.id();
-    Ok((Line(ours), Pid::from_raw(helper as i32)))
+    let helper = Pid::from_raw(helper as i32);
+    // A target is to have all cores, though a pinned job launches it. Where this is denied, so was pinning.
+    let _ = ipcsnap_sys::process::unpin(helper);
+    Ok((Line(ours), helper))
 }
 
 impl Drop for Sandbox {

@@ -1,0 +1,108 @@
+//! What the receiver does with each type of message, from a sample of the runs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use ipcsnap_message::{Sequence, Step};
+use ipcsnap_snapshot::Report;
+
+use super::Campaign;
+use crate::folder::MessageType;
+use crate::replay::is_rejection;
+use crate::{Fault, Kind, Result};
+
+/// A sample costs as much as a few runs. The first ones come sooner, so that there is soon something to show.
+const RUNS_PER_SAMPLE: u64 = 1024;
+const MOST_TYPES: usize = 512;
+const MOST_REPLIES: usize = 64;
+const KEPT_REPLY_BYTES: usize = 256;
+/// For the types that no entry of the queue has: mutation makes up any number.
+const OTHER_TYPES: &str = "(others)";
+
+#[derive(Default)]
+pub struct Traffic {
+    /// By `Send::message_type`.
+    types: HashMap<u64, MessageType>,
+    others: MessageType,
+    entries_seen: usize,
+    samples: u64,
+    next_sample: u64,
+    replies: HashMap<Vec<u8>, u64>,
+    /// Loaded by a run, and so with no breakpoints.
+    pub late_libraries: BTreeSet<String>,
+}
+
+impl Traffic {
+    pub fn types(&self) -> Vec<MessageType> {
+        let others = MessageType { name: OTHER_TYPES.into(), ..self.others };
+        self.types.values().cloned().chain([others]).filter(|tally| tally.sent > 0).collect()
+    }
+
+    pub fn commonest_reply(&self) -> Option<(&[u8], u64)> {
+        self.replies.iter().map(|(reply, &count)| (&reply[..], count)).max_by_key(|&(reply, count)| (count, reply))
+    }
+
+    /// Messages behind the first that was not accepted had no chance, and are left out.
+    fn count(&mut self, sequence: &Sequence, report: &Report, accepted: usize) {
+        for (index, send) in sequence.sends().enumerate().take(accepted + 1) {
+            let tally = self.types.get_mut(&send.message_type()).unwrap_or(&mut self.others);
+            let reply = report.replies.get(index + 1).filter(|reply| !reply.is_empty());
+            tally.sent += 1;
+            tally.accepted += u64::from(index < accepted);
+            tally.answered += u64::from(reply.is_some());
+            if let Some(reply) = reply.map(|reply| &reply[..reply.len().min(KEPT_REPLY_BYTES)])
+                && (self.replies.len() < MOST_REPLIES || self.replies.contains_key(reply))
+            {
+                *self.replies.entry(reply.to_vec()).or_default() += 1;
+            }
+        }
+    }
+}
+
+impl Campaign<'_> {
+    /// Plays `mutant` again if a sample is due, which goes by the count of runs.
+    pub(super) fn sample_traffic(&mut self, mutant: &Sequence) -> Result<()> {
+        let runs = self.executor.runs();
+        if runs < self.chores.traffic.next_sample {
+            return Ok(());
+        }
+        self.chores.traffic.next_sample = runs + (runs / 64).min(RUNS_PER_SAMPLE);
+        self.chores.traffic.samples += 1;
+        self.learn_types();
+        // What follows the sender's own hanging up is no rejection.
+        let steps = mutant.steps.iter().take_while(|step| !matches!(step, Step::Shutdown { .. }));
+        let sequence = Sequence { steps: steps.cloned().collect() };
+        let timeout = self.short_timeout(self.slowest_seed);
+        let Some(report) = self.executor.run(&sequence, timeout)? else { return Ok(()) };
+        if Fault::of(&report).is_some_and(|fault| fault.kind == Kind::Hang) {
+            return Ok(());
+        }
+        let read = report.messages_read as usize;
+        // The conversation ended over the last message that was read whole, or over the start of the next.
+        let ended_over_last = is_rejection(&report.end)
+            && (read >= sequence.sends().count()
+                || self.executor.run(&opening(&sequence, read), timeout)?.is_none_or(|it| is_rejection(&it.end)));
+        self.chores.traffic.count(&sequence, &report, read.saturating_sub(ended_over_last.into()));
+        Ok(())
+    }
+
+    fn learn_types(&mut self) {
+        let Traffic { types, entries_seen, .. } = &mut self.chores.traffic;
+        let new_entries = &self.queue.entries()[std::mem::replace(entries_seen, self.queue.entries().len())..];
+        for send in new_entries.iter().flat_map(|entry| entry.sequence.sends()) {
+            if types.len() < MOST_TYPES {
+                let named = || MessageType { name: self.scene.protocol.type_name(send), ..MessageType::default() };
+                types.entry(send.message_type()).or_insert_with(named);
+            }
+        }
+    }
+}
+
+/// All before the message that follows the first `messages`.
+fn opening(sequence: &Sequence, messages: usize) -> Sequence {
+    let mut sends = 0;
+    let steps = sequence.steps.iter().take_while(|step| {
+        sends += usize::from(step.send().is_some());
+        sends <= messages
+    });
+    Sequence { steps: steps.cloned().collect() }
+}
