@@ -85,6 +85,8 @@ pub fn describe_end(end: &End) -> String {
         End::Killed { signal, .. } => format!("ends by signal {signal}"),
         End::Panic { .. } => "panics".into(),
         End::Hang { .. } => "hangs".into(),
+        End::Deadlock { .. } => "deadlocks".into(),
+        End::Stopped { reason } => format!("stops on purpose ({reason})"),
         End::OutOfMemory { .. } => "runs out of memory".into(),
     }
 }

@@ -175,6 +175,6 @@ impl Launcher {
             self.options.live.then(|| self.play_fresh(sequence).map(|report| live::as_sent(sequence, report.sent)));
         let mut program = Vec::new();
         translate::write_program(as_sent.transpose()?.as_ref().unwrap_or(sequence), &mut program);
-        Ok(replay_native(&self.target, &self.boundary, &program, &self.options.limits)?)
+        Ok(replay_native(&self.target, &self.boundary, &program, &self.options.limits, &Default::default())?)
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! [`Modules`] is the way in. It reads files only: the caller reads and writes the process.
 
+mod access;
 mod call_site;
 mod code;
 mod comparison;
+mod debug_file;
 mod elf;
 mod frame;
 mod module;
@@ -18,6 +20,7 @@ mod untabled;
 mod unwind;
 mod unwind_table;
 
+pub use access::Access;
 pub use call_site::CallSite;
 pub use comparison::{Comparison, Stub, Test};
 pub use frame::Frame;

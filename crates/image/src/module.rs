@@ -10,7 +10,7 @@ use crate::elf::Elf;
 use crate::frame::Frame;
 use crate::symbols::{self, Symbol};
 use crate::unwind_table::{self, Function, position};
-use crate::{panics, runtime};
+use crate::{debug_file, panics, runtime};
 
 pub struct Module {
     pub name: String,
@@ -19,9 +19,17 @@ pub struct Module {
     path: PathBuf,
     functions: OnceCell<Vec<Function>>,
     symbols: OnceCell<Vec<Symbol>>,
+    debug_file: OnceCell<Option<DebugFile>>,
     dwarf: OnceCell<Option<Loader>>,
     panic_sites: OnceCell<Vec<u64>>,
     is_rust: OnceCell<bool>,
+}
+
+/// It gives names and lines only, so that blocks are the same with it and without.
+struct DebugFile {
+    path: PathBuf,
+    elf: Elf,
+    symbols: Vec<Symbol>,
 }
 
 impl Module {
@@ -33,6 +41,7 @@ impl Module {
             path: path.to_owned(),
             functions: OnceCell::new(),
             symbols: OnceCell::new(),
+            debug_file: OnceCell::new(),
             dwarf: OnceCell::new(),
             panic_sites: OnceCell::new(),
             is_rust: OnceCell::new(),
@@ -65,6 +74,23 @@ impl Module {
         position(self.symbols(), address, |symbol| &symbol.range).map(|index| &self.symbols()[index])
     }
 
+    fn debug_file(&self) -> Option<&DebugFile> {
+        // That of the C library is large, and its frames do not tell one bug from another.
+        let find = || {
+            let (path, elf) =
+                (!self.elf.has_dwarf && !self.runtime).then(|| debug_file::find(&self.elf, &self.path))??;
+            Some(DebugFile { symbols: symbols::functions(&elf), path, elf })
+        };
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    fn raw_name_at(&self, address: u64) -> Option<&[u8]> {
+        self.symbol_at(address).map(|symbol| symbol.raw_name(&self.elf)).or_else(|| {
+            let DebugFile { elf, symbols, .. } = self.debug_file()?;
+            Some(symbols[position(symbols, address, |symbol| &symbol.range)?].raw_name(elf))
+        })
+    }
+
     /// The calls inlined at `address`, innermost first, and then the function that holds them.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let bare = Frame {
@@ -78,8 +104,8 @@ impl Module {
             frames.push(bare);
         }
         // The symbol has the full path where line tables alone have only its last part.
-        if let (Some(host), Some(symbol)) = (frames.last_mut(), self.symbol_at(address)) {
-            host.function = Some(symbols::readable(&String::from_utf8_lossy(symbol.raw_name(&self.elf))));
+        if let (Some(host), Some(name)) = (frames.last_mut(), self.raw_name_at(address)) {
+            host.function = Some(symbols::readable(&String::from_utf8_lossy(name)));
         }
         for frame in &mut frames {
             frame.runtime = self.runtime
@@ -90,7 +116,8 @@ impl Module {
     }
 
     fn source_frames(&self, bare: &Frame) -> Vec<Frame> {
-        let dwarf = self.dwarf.get_or_init(|| self.elf.has_dwarf.then(|| Loader::new(&self.path).ok()).flatten());
+        let (elf, path) = self.debug_file().map_or((&self.elf, &self.path), |file| (&file.elf, &file.path));
+        let dwarf = self.dwarf.get_or_init(|| elf.has_dwarf.then(|| Loader::new(path).ok()).flatten());
         let Some(Ok(mut calls)) = dwarf.as_ref().map(|dwarf| dwarf.find_frames(bare.offset)) else {
             return Vec::new();
         };

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::access::{self, Access};
 use crate::comparison::{self, Comparison};
 use crate::elf::Span;
 use crate::frame::Frame;
@@ -20,6 +21,9 @@ use crate::{code, panics};
 const MAX_CACHED: usize = 4096;
 /// How far up the stack the return address of a function with no table and no name is looked for.
 const SEARCHED_BYTES: u64 = 4096;
+/// Frames from the system call up to `abort`, and those above it that may be the C library's way there.
+const FRAMES_TO_ABORT: usize = 5;
+const FRAMES_ABOVE_ABORT: usize = 2;
 
 /// A line of `/proc/PID/maps`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,6 +157,27 @@ impl Modules {
         let stack = self.symbolize(&addresses);
         self.stacks.insert(addresses, stack.clone());
         stack
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.area_index(address).is_some()
+    }
+
+    pub fn access_at(&self, address: u64) -> Access {
+        self.locate(address).and_then(|(module, at)| access::at(module, at)).unwrap_or(Access::Jump)
+    }
+
+    /// For the stack of an abort at `address`. Where the C library is linked in and stripped, nothing names its
+    /// frames; but `abort` is the first that never returns, and so are the links that lead to it.
+    pub fn past_abort(&self, address: u64, stack: Arc<[Frame]>) -> Arc<[Frame]> {
+        let is_unknown = stack.first().is_some_and(|frame| !frame.runtime && frame.function.is_none());
+        let Some((module, _)) = self.locate(address).filter(|_| is_unknown) else { return stack };
+        let is_link = |frame: &Frame| frame.module == module.name && panics::never_returns(module, frame.offset);
+        let Some(abort) = stack.iter().take(FRAMES_TO_ABORT).position(is_link) else { return stack };
+        let links = stack[abort + 1..].iter().take_while(|frame| is_link(frame)).count();
+        // In C the last link may well be the target's own.
+        let last = abort + if module.is_rust() { links } else { links.saturating_sub(1).min(FRAMES_ABOVE_ABORT) };
+        stack.iter().enumerate().map(|(depth, frame)| Frame { runtime: depth <= last, ..frame.clone() }).collect()
     }
 
     fn area_index(&self, address: u64) -> Option<usize> {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Frame;
+use ipcsnap_image::{Modules, Registers};
+
+use crate::{Access, Frame, Observed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -23,6 +25,7 @@ pub struct Report {
     pub messages_read: u32,
     /// The tail of what the target wrote to standard output and error during the run.
     pub output: Vec<u8>,
+    pub observed: Observed,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,7 @@ pub enum End {
         signal: i32,
         code: i32,
         address: u64,
+        access: Access,
         stack_pointer: u64,
         stack: Arc<[Frame]>,
     },
@@ -46,7 +50,27 @@ pub enum End {
     Hang {
         stack: Arc<[Frame]>,
     },
+    /// Idle, with threads that wait for each other. The stack is that of one of them.
+    Deadlock {
+        stack: Arc<[Frame]>,
+    },
     OutOfMemory {
         stack: Arc<[Frame]>,
     },
+    /// In a way that the user has named as deliberate.
+    Stopped {
+        reason: String,
+    },
+}
+
+impl End {
+    pub(crate) fn killed(
+        (signal, code, address): (i32, i32, u64),
+        at: Registers,
+        stack: Arc<[Frame]>,
+        modules: &Modules,
+    ) -> Self {
+        let stack = if signal == libc::SIGABRT { modules.past_abort(at.rip, stack) } else { stack };
+        Self::Killed { signal, code, address, access: modules.access_at(at.rip), stack_pointer: at.rsp, stack }
+    }
 }

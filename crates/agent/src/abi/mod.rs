@@ -1,5 +1,7 @@
 //! What the agent and the processes outside the target agree on.
 
+pub mod alteration;
+pub mod deadlock;
 pub mod layout;
 pub mod probe;
 pub mod program;
@@ -7,6 +9,7 @@ pub mod random;
 pub mod ring;
 pub mod setup;
 pub mod states;
+pub mod watch;
 pub mod wire;
 
 pub use layout::WINDOW;

@@ -4,6 +4,8 @@
 //! receiver wrote on the channel before the boundary; reply `n` is what it wrote, on any
 //! connection and in the connections' order, after the `n`th `Send` and before the next.
 
+use super::alteration::Alteration;
+use super::wire::Wire;
 use alloc::vec::Vec;
 
 /// The most descriptors that one message carries: the kernel's `SCM_MAX_FD`.
@@ -89,6 +91,7 @@ pub enum Op<'a> {
     /// Connects again to the socket that accepted the channel, if there is one.
     Connect,
     Take(Take),
+    Alter(Alteration),
     Send(Send<'a>),
     Shutdown {
         connection: u8,
@@ -135,6 +138,7 @@ mod tag {
     pub const ADVANCE: u8 = 3;
     pub const TAKE: u8 = 4;
     pub const SCHEDULE: u8 = 5;
+    pub const ALTER: u8 = 6;
 
     pub const MEMFD: u8 = 0;
     pub const FILE: u8 = 1;
@@ -190,6 +194,11 @@ impl Writer<'_> {
     pub fn schedule(&mut self, choices: &[u8]) {
         self.0.push(tag::SCHEDULE);
         self.bytes(choices);
+    }
+
+    pub fn alter(&mut self, alteration: Alteration) {
+        self.0.push(tag::ALTER);
+        alteration.put(self.0);
     }
 
     fn descriptor(&mut self, descriptor: Descriptor) {
@@ -288,6 +297,7 @@ impl<'a> Iterator for Reader<'a> {
                 let [connection, both] = self.array()?;
                 Op::Shutdown { connection, closing: if both != 0 { Closing::Both } else { Closing::Writes } }
             }
+            tag::ALTER => Op::Alter(Wire::take(&mut self.0)?),
             tag::ADVANCE => Op::Advance { nanoseconds: self.u64()? },
             tag::SCHEDULE => Op::Schedule { choices: self.bytes()? },
             _ => return None,

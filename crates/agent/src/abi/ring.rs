@@ -4,6 +4,7 @@
 //! agent writes an [`Answer`] and hands it back. The first command is the `Setup`.
 
 use super::probe::{Probe, Samples};
+use super::watch::{Event, KnownStop, Watch};
 use super::wire::wire;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -51,6 +52,15 @@ wire! {
         Compare { start: u32, end: u32, probes: Vec<Probe>, timeout_ticks: u32 },
         /// Compares all writable memory with the snapshot, whatever the tracker says.
         Audit,
+        /// These two hold for all later runs, and leave a prefix in place.
+        Watch { watch: Watch },
+        Excuse { stop: KnownStop },
+    }
+}
+
+impl Command {
+    pub fn keeps_prefix(&self) -> bool {
+        matches!(self, Self::Play { after_prefix: true, .. } | Self::Watch { .. } | Self::Excuse { .. })
     }
 }
 
@@ -73,6 +83,7 @@ wire! {
         Killed { signal: i32, code: i32, address: u64, place: Place },
         Panic { place: Place },
         Hang { place: Place },
+        Deadlock { place: Place },
         OutOfMemory { place: Place },
     }
 }
@@ -99,6 +110,10 @@ wire! {
         pub calls: u64,
         pub bytes_moved: u64,
         pub preempted: bool,
+        /// In a batch the sieve has caught it. Any other run has its events, and the receiver's descriptors.
+        pub is_suspect: bool,
+        pub events: Vec<Event>,
+        pub descriptors: Vec<u32>,
     }
 }
 
@@ -136,12 +151,14 @@ wire! {
             messages: u64,
             hot_pages: u32,
             gaps: Vec<GapCount>,
+            stops: Vec<u32>,
             stopped_at: Option<Run>,
             nanoseconds: Vec<u64>,
         },
         Held { is_held: bool, hits: Vec<u32> },
         Compared { runs: Vec<Samples>, hits: Vec<u32> },
         Audited { first_difference: Option<u64> },
+        Done,
         Failed { reason: Vec<u8> },
     }
 }

@@ -20,6 +20,7 @@ mod real_files;
 mod reset;
 mod runner;
 mod serve;
+mod sieve;
 mod sockets;
 mod sys;
 mod text_files;

@@ -6,6 +6,7 @@ use super::mailbox::Programs;
 use super::pair::{self, Request};
 use super::probes::Probes;
 use super::runner::Runner;
+use super::sieve::Sieve;
 use super::sys::{self, call};
 use super::{Doing, Failure, cpu, follow, mailbox, trap};
 use crate::abi::probe::{Probe, Samples};
@@ -21,6 +22,9 @@ use core::convert::Infallible;
 
 struct Agent {
     runner: Runner,
+    sieve: Sieve,
+    /// Whether the run is one that the engine looks at by itself.
+    is_detailed: bool,
     /// In the world's heap, so borrowed anew after each reset.
     world: *mut World,
     forks: bool,
@@ -47,7 +51,8 @@ fn serve(setup: Setup) -> Result<Infallible, Failure> {
     loop {
         let command = mailbox::receive();
         agent.reset();
-        if !matches!(command, Command::Play { after_prefix: true, .. }) && core::mem::take(&mut agent.holds_prefix) {
+        agent.is_detailed = matches!(command, Command::Play { stop: Stop::Always, .. });
+        if !command.keeps_prefix() && core::mem::take(&mut agent.holds_prefix) {
             KERNEL.must("dropping a prefix", |state| state.reset.drop_prefix(&mut state.journal));
         }
         let answer = match command {
@@ -60,6 +65,14 @@ fn serve(setup: Setup) -> Result<Infallible, Failure> {
             }
             Command::Compare { start, end, probes, timeout_ticks } => {
                 agent.compare(Programs::at(start, end), probes, timeout_ticks)
+            }
+            Command::Watch { watch } => {
+                agent.sieve.set(watch);
+                Answer::Done
+            }
+            Command::Excuse { stop } => {
+                agent.sieve.stops.push(stop);
+                Answer::Done
             }
             Command::Audit => Answer::Audited { first_difference: agent.audit() },
         };
@@ -90,6 +103,8 @@ impl Agent {
         let world = Box::into_raw(world);
         let mut agent = Self {
             runner,
+            sieve: Sieve::default(),
+            is_detailed: false,
             world,
             forks,
             has_partner,
@@ -182,6 +197,20 @@ impl Agent {
         is_new
     }
 
+    #[inline]
+    fn is_suspect(&mut self) -> bool {
+        // SAFETY: as in `world`; borrowed this way so that the sieve can be used beside it.
+        self.sieve.suspects(unsafe { &*self.world })
+    }
+
+    #[inline]
+    fn is_notable(&mut self, end: End, kinds: &[u8]) -> bool {
+        !self.runner.breakpoints.hits.is_empty()
+            || self.shows_new_state(kinds)
+            // SAFETY: as in `is_suspect`.
+            || !self.sieve.excuses(&end, &unsafe { &*self.world }.record.output) && end.is_bad()
+    }
+
     fn play_all(&mut self, programs: Programs, stop: Stop, timeout_ticks: u32) -> Answer {
         let (mut runs, mut messages, mut stopped_at, mut nanoseconds) = (0, 0, None, Vec::new());
         let started = (stop == Stop::Timed).then(|| (sys::clock(CLOCK_MONOTONIC), cpu::cycles()));
@@ -195,10 +224,9 @@ impl Agent {
                 let end = self.play(program, timeout_ticks);
                 let record = &self.world().record;
                 messages += u64::from(record.messages_read - record.messages_before);
-                let is_notable =
-                    end.is_bad() || !self.runner.breakpoints.hits.is_empty() || self.shows_new_state(kinds);
-                if stop == Stop::Always || stop == Stop::WhenNotable && is_notable {
-                    stopped_at = Some(self.describe(end));
+                let is_suspect = stop == Stop::WhenNotable && !end.is_bad() && self.is_suspect();
+                if stop == Stop::Always || stop == Stop::WhenNotable && (is_suspect || self.is_notable(end, kinds)) {
+                    stopped_at = Some(Run { is_suspect, ..self.describe(end) });
                     break;
                 }
                 self.reset();
@@ -217,7 +245,8 @@ impl Agent {
         let hot_pages = KERNEL.with(|state| state.reset.hot_pages() as u32);
         let gaps = pair::with_common(|common| core::mem::take(&mut common.gaps));
         let gaps = gaps.into_iter().map(|(gap, count)| GapCount { gap, count }).collect();
-        Answer::Played { runs, messages, hot_pages, gaps, stopped_at, nanoseconds }
+        let stops = core::mem::take(&mut self.sieve.stopped);
+        Answer::Played { runs, messages, hot_pages, gaps, stops, stopped_at, nanoseconds }
     }
 
     fn play_in_fork(&mut self, program: &[u8], timeout_ticks: u32) {
@@ -236,6 +265,8 @@ impl Agent {
     fn play(&mut self, program: &[u8], timeout_ticks: u32) -> End {
         let mut program = Reader(program);
         self.runner.start_clock(timeout_ticks);
+        let (interest, is_detailed) = (self.sieve.watch.interest, self.is_detailed);
+        self.world().watch(interest, is_detailed);
         in_world(|| {
             loop {
                 // SAFETY: as in `world`; borrowed this way so that the runner can be used beside it.
@@ -258,6 +289,10 @@ impl Agent {
 
     fn describe(&mut self, end: End) -> Run {
         let hits = self.runner.breakpoints.hits.clone();
+        let (events, descriptors) = match self.is_detailed {
+            true => (self.world().watcher.events.clone(), self.world().descriptors_held()),
+            false => Default::default(),
+        };
         let record = &self.world().record;
         Run {
             end,
@@ -270,6 +305,9 @@ impl Agent {
             calls: record.calls,
             bytes_moved: record.bytes_moved,
             preempted: record.preempted,
+            is_suspect: false,
+            events,
+            descriptors,
         }
     }
 }

@@ -90,6 +90,7 @@ impl World {
             next_inode: 1 << 40,
             end: None,
             record: Default::default(),
+            watcher: Default::default(),
         });
         world.player.sender.credentials = setup.channel.sender;
         for member in members {

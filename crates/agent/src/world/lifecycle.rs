@@ -104,6 +104,8 @@ impl World {
         let thread = self.copy_thread(&request, tid, process);
         self.processes[process].ready.push_back(thread);
         if !has(CLONE_THREAD) {
+            let place = self.thread().context.place();
+            self.watcher.spawned_at = (request.stack != 0 && has(CLONE_VFORK)).then_some(place);
             self.enter_child(process, has(CLONE_VM));
         }
         if has(CLONE_CHILD_SETTID) {

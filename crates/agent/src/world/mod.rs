@@ -6,8 +6,10 @@
 
 mod adopt;
 mod adopt_channel;
+mod alteration;
 mod clock;
 pub mod context;
+mod deadlock;
 mod descriptor;
 mod epoll;
 mod eventfd;
@@ -39,6 +41,7 @@ mod space;
 pub mod table;
 mod timer;
 mod user;
+mod watch;
 
 pub use adopt::Member;
 pub use player::Next;
@@ -79,6 +82,7 @@ pub struct World {
     next_inode: u64,
     end: Option<End>,
     pub record: player::Record,
+    pub watcher: watch::Watcher,
 }
 
 impl World {

@@ -55,6 +55,8 @@ impl World {
         self.resize(inode, size.min(i64::MAX as u64))?;
         let (made, sender) = (self.fs.inode(inode)?, self.player.sender.credentials);
         (made.seals, made.stat.uid, made.stat.gid) = (seals, sender.uid, sender.gid);
-        Ok(self.open_inode(inode, flags))
+        let file = self.open_inode(inode, flags);
+        self.watcher.passed.extend(self.alterable(file));
+        Ok(file)
     }
 }

@@ -138,7 +138,7 @@ impl World {
                 return Next::Receiver;
             }
         }
-        Next::End(if self.has_hung_up() { End::HungUp } else { End::Idle })
+        Next::End(if self.has_hung_up() { End::HungUp } else { self.deadlock().unwrap_or(End::Idle) })
     }
 
     /// A forked child may sleep a little. If it waits for anything else, only its parent could end that.
@@ -175,6 +175,7 @@ impl World {
                 return send.wait;
             }
             Op::Shutdown { connection, closing } => self.hang_up(connection.into(), closing),
+            Op::Alter(alteration) => self.alter(alteration),
             Op::Advance { nanoseconds } => {
                 let until = now.saturating_add(nanoseconds).min(i64::MAX as u64 / 2);
                 self.player.advance = Some(Patience { jumps: 512, until });

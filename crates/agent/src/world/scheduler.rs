@@ -147,7 +147,9 @@ impl World {
         if self.process().fault.is_some() {
             self.forget_fault_if_recovered();
         }
-        match table::handler(number)(self, arguments) {
+        let handler = table::handler(number);
+        match if self.watcher.is_on { self.watched_call(number, arguments, handler) } else { handler(self, arguments) }
+        {
             Err(BLOCKED) => self.thread().in_call = true,
             Err(NO_RETURN) => {}
             answer => {

@@ -31,8 +31,12 @@ impl Fault {
         let kind = Kind::of(&report.end, &output)?;
         let (signal, frames) = match &report.end {
             End::Killed { signal, stack, .. } => (*signal, stack.clone()),
-            End::Panic { stack } | End::Hang { stack } | End::OutOfMemory { stack } => (libc::SIGABRT, stack.clone()),
-            End::Idle | End::HungUp | End::Exited(_) => (libc::SIGABRT, sanitizer::reported_stack(&output).into()),
+            End::Panic { stack } | End::Hang { stack } | End::Deadlock { stack } | End::OutOfMemory { stack } => {
+                (libc::SIGABRT, stack.clone())
+            }
+            End::Idle | End::HungUp | End::Exited(_) | End::Stopped { .. } => {
+                (libc::SIGABRT, sanitizer::reported_stack(&output).into())
+            }
         };
         let frames = if matches!(kind, Kind::Sanitizer(_)) { sanitizer::from_entry(&frames).into() } else { frames };
         let cycle = if kind == Kind::StackOverflow { stack::cycle(&frames) } else { Vec::new() };
@@ -130,11 +134,28 @@ mod tests {
     }
 
     fn ended(end: End, output: &str) -> Option<Fault> {
-        Fault::of(&Report { end, replies: Vec::new(), sent: Vec::new(), messages_read: 1, output: output.into() })
+        Fault::of(&Report {
+            end,
+            replies: Vec::new(),
+            sent: Vec::new(),
+            messages_read: 1,
+            output: output.into(),
+            observed: Default::default(),
+        })
     }
 
     fn killed(signal: i32, address: u64, names: &str, output: &str) -> Option<Fault> {
-        ended(End::Killed { signal, code: 1, address, stack_pointer: STACK_POINTER, stack: frames(names) }, output)
+        ended(
+            End::Killed {
+                signal,
+                code: 1,
+                address,
+                access: Default::default(),
+                stack_pointer: STACK_POINTER,
+                stack: frames(names),
+            },
+            output,
+        )
     }
 
     fn segv(names: &str) -> Fault {

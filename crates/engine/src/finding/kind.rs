@@ -23,6 +23,7 @@ pub enum Kind {
     Arithmetic,
     StackOverflow,
     Hang,
+    Deadlock,
     OutOfMemory,
     /// By the sanitizer's own name.
     Sanitizer(String),
@@ -35,7 +36,8 @@ impl Kind {
             return Some(Self::by_sanitizer(name));
         }
         Some(match *end {
-            End::Idle | End::HungUp | End::Exited(_) => return None,
+            End::Idle | End::HungUp | End::Exited(_) | End::Stopped { .. } => return None,
+            End::Deadlock { .. } => Self::Deadlock,
             End::Panic { .. } => Self::Panic,
             End::Hang { .. } => Self::Hang,
             End::OutOfMemory { .. } => Self::OutOfMemory,
@@ -92,6 +94,7 @@ impl fmt::Display for Kind {
             Self::Arithmetic => "arithmetic",
             Self::StackOverflow => "stack-overflow",
             Self::Hang => "hang",
+            Self::Deadlock => "deadlock",
             Self::OutOfMemory => "out-of-memory",
             Self::Sanitizer(name) => name,
         })

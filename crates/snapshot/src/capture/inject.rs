@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
 
 use ipcsnap_agent::abi::layout::{COMMON, IMAGE, RING, STACK, TEXT, WORLD};
 use ipcsnap_agent::abi::ring::PROGRAMS;
@@ -39,6 +40,8 @@ pub(super) struct Injected {
     pub thread: Pid,
     pub senders_thread: Option<Pid>,
     pub greeting: Vec<u8>,
+    /// The launch's private folder.
+    pub private: PathBuf,
     pub warnings: Vec<String>,
 }
 
@@ -125,6 +128,7 @@ fn prepare(
         thread: host.tid(),
         senders_thread: None,
         greeting: setup.channel.greeting,
+        private: paused.launch.sandbox.private.clone(),
         warnings: Vec::new(),
     })
 }

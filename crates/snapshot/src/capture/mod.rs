@@ -6,28 +6,28 @@ mod code;
 mod inject;
 mod keeper;
 mod link;
+mod observe;
 mod options;
 mod probes;
+mod stack;
 mod threads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use code::Block;
 use inject::Injected;
-use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Place, Run, STATES, Stop};
+use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Run, STATES, Stop};
 use ipcsnap_agent::abi::states;
-use ipcsnap_image::Registers;
-use ipcsnap_sys::memory::Memory;
-use ipcsnap_sys::{PAGE_SIZE, Pid};
+use ipcsnap_agent::abi::watch::KnownStop;
+use ipcsnap_sys::Pid;
 use keeper::Keeper;
 pub use options::{Options, Reset, trackers};
 pub use probes::{Compared, Comparisons, Operands, Site, Test};
 
 use crate::text::escape;
-use crate::{Boundary, End, Error, Frame, Report, Result, Target};
+use crate::{Boundary, End, Error, Observed, Report, Result, Target, Vigil};
 
 /// The batch has the first half of the ring's programs, and runs aside from it the second.
 const HALF: usize = (PROGRAMS.end - PROGRAMS.start) / 2;
@@ -63,6 +63,8 @@ pub struct Counters {
     pub hot_pages: u64,
     /// What runs asked for and did not get, and how often.
     pub refused: Vec<(String, u64)>,
+    /// The deliberate stops of batches, by reason.
+    pub stops: BTreeMap<String, u64>,
 }
 
 /// Dropping it ends the launch.
@@ -77,6 +79,9 @@ pub struct Snapshot {
     holds_prefix: bool,
     counters: Counters,
     gaps: BTreeMap<Gap, u64>,
+    vigil: Vigil,
+    /// As the agent has them, each with its reason.
+    known_stops: Vec<(KnownStop, String)>,
     next_audit: Instant,
     _keeper: Keeper,
 }
@@ -95,6 +100,8 @@ impl Snapshot {
             holds_prefix: false,
             counters: Counters::default(),
             gaps: BTreeMap::new(),
+            vigil: Vigil::default(),
+            known_stops: Vec::new(),
             next_audit: Instant::now() + AUDIT_INTERVAL,
             _keeper: keeper,
         };
@@ -161,7 +168,10 @@ impl Snapshot {
             Gap::WaitingChild => "a forked child that waits".into(),
             Gap::OpaqueDescriptor => "a descriptor that is not modelled".into(),
         };
-        Counters { refused: self.gaps.iter().map(|(gap, count)| (name(gap), *count)).collect(), ..self.counters }
+        Counters {
+            refused: self.gaps.iter().map(|(gap, count)| (name(gap), *count)).collect(),
+            ..self.counters.clone()
+        }
     }
 
     /// Stops these blocks from making a run notable.
@@ -248,7 +258,7 @@ impl Snapshot {
     }
 
     fn ask(&mut self, command: &Command) -> Result<Answer> {
-        self.holds_prefix &= matches!(command, Command::Play { after_prefix: true, .. });
+        self.holds_prefix &= command.keeps_prefix();
         self.target.link.post(command)?;
         self.target.link.answer()
     }
@@ -265,10 +275,13 @@ impl Snapshot {
         if runs == 0 || self.played > self.batch.len() || stopped_at.is_none() && self.played < self.batch.len() {
             return Err(link::damaged());
         }
-        Ok(stopped_at.map(|run| {
-            let new_blocks = self.target.code.take_hits(&run.hits);
-            Notable { index: self.played - 1, report: self.report(run), new_blocks }
-        }))
+        let Some(run) = stopped_at else { return Ok(None) };
+        let (new_blocks, is_suspect) = (self.target.code.take_hits(&run.hits), run.is_suspect);
+        let report = self.report(run, Observed { is_suspect, ..Observed::default() })?;
+        if let End::Stopped { reason } = &report.end {
+            *self.counters.stops.entry(reason.clone()).or_default() += 1;
+        }
+        Ok(Some(Notable { index: self.played - 1, report, new_blocks }))
     }
 
     /// Resets the receiver, and compares all its writable memory with the snapshot.
@@ -305,9 +318,15 @@ impl Snapshot {
 
     fn play_aside(&mut self, program: &[u8]) -> Result<Trace> {
         let program = self.write_aside(&[program])?;
-        let run = self.play(program, Stop::Always)?.1.ok_or_else(link::damaged)?;
+        let mut run = self.play(program, Stop::Always)?.1.ok_or_else(link::damaged)?;
+        let observed = self.observed(std::mem::take(&mut run.events), std::mem::take(&mut run.descriptors));
         let (cost, preempted) = (run.calls.saturating_add(run.bytes_moved / BYTES_PER_CALL), run.preempted);
-        Ok(Trace { blocks: self.target.code.take_hits(&run.hits), report: self.report(run), cost, preempted })
+        Ok(Trace {
+            blocks: self.target.code.take_hits(&run.hits),
+            report: self.report(run, observed)?,
+            cost,
+            preempted,
+        })
     }
 
     /// Returns how many runs were played, the one that the agent stopped at, and the times.
@@ -315,9 +334,11 @@ impl Snapshot {
         let (start, end, timeout_ticks) = (programs.start as u32, programs.end as u32, link::ticks(self.timeout));
         let after_prefix = self.holds_prefix && stop == Stop::WhenNotable;
         let command = Command::Play { start, end, stop, after_prefix, timeout_ticks };
-        let Answer::Played { runs, messages, hot_pages, gaps, stopped_at, nanoseconds } = self.ask(&command)? else {
+        let Answer::Played { runs, messages, hot_pages, gaps, stops, stopped_at, nanoseconds } = self.ask(&command)?
+        else {
             return Err(link::damaged());
         };
+        self.count_stops(&stops);
         self.counters.runs += u64::from(runs);
         self.counters.messages = self.counters.messages.saturating_add(messages);
         self.counters.hot_pages = hot_pages.into();
@@ -328,37 +349,25 @@ impl Snapshot {
     }
 
     /// The run must not have been reset yet.
-    fn report(&mut self, run: Run) -> Report {
+    fn report(&mut self, run: Run, observed: Observed) -> Result<Report> {
         let end = match run.end {
             ring::End::Idle => End::Idle,
             ring::End::HungUp => End::HungUp,
             ring::End::Exited { status } => End::Exited(status),
             ring::End::Killed { signal, code, address, place } => {
-                End::Killed { signal, code, address, stack_pointer: place.rsp, stack: self.stack(place) }
+                End::killed((signal, code, address), self.registers(place), self.stack(place), &self.target.modules)
             }
             ring::End::Panic { place } => End::Panic { stack: self.stack(place) },
             ring::End::Hang { place } => End::Hang { stack: self.stack(place) },
+            ring::End::Deadlock { place } => End::Deadlock { stack: self.stack(place) },
             ring::End::OutOfMemory { place } => End::OutOfMemory { stack: self.stack(place) },
         };
         let starts = run.reply_starts.iter().map(|&start| start as usize);
         let ends = starts.clone().skip(1).chain([run.replies.len()]);
         let replies = starts.zip(ends).map(|(start, end)| run.replies.get(start..end).unwrap_or_default().to_vec());
         let replies = [self.target.greeting.clone()].into_iter().chain(replies).collect();
-        Report { end, replies, sent: run.sent, messages_read: run.messages_read, output: run.output }
-    }
-
-    fn stack(&mut self, Place { rip, rsp, rbp }: Place) -> Arc<[Frame]> {
-        let Injected { code, modules, thread, .. } = &mut self.target;
-        // A stack is read upwards, so one page at a time is enough to keep.
-        let (mut loaded, mut page) = (None, [0; PAGE_SIZE as usize]);
-        let mut read = |address: u64| {
-            let start = address / PAGE_SIZE * PAGE_SIZE;
-            if loaded != Some(start) {
-                loaded = Memory(*thread).read(start, &mut page).ok().and(Some(start));
-            }
-            let word = page[(address - loaded?) as usize..].first_chunk()?;
-            Some(code.original_address(u64::from_le_bytes(*word)))
-        };
-        modules.stack(Registers { rip: code.original_address(rip), rsp, rbp }, &mut read)
+        let (sent, messages_read, output) = (run.sent, run.messages_read, run.output);
+        let mut report = Report { end, replies, sent, messages_read, output, observed };
+        self.excuse(run.end, &mut report).and(Ok(report))
     }
 }

@@ -37,6 +37,12 @@ impl Output {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
     }
 
+    /// Of what [`Self::take`] would give.
+    pub fn length(&mut self) -> usize {
+        self.drain();
+        self.tail.len()
+    }
+
     /// The tail of what was written since the last call.
     pub fn take(&mut self) -> Vec<u8> {
         self.drain();

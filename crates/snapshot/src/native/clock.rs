@@ -72,6 +72,10 @@ impl Clock {
         due.map(interrupt).filter(Result::is_ok).count() > 0
     }
 
+    pub fn is_timing(&self, tid: Pid) -> bool {
+        self.waits.contains_key(&tid)
+    }
+
     pub fn forget(&mut self, tid: Pid) {
         self.waits.remove(&tid);
     }

@@ -11,18 +11,28 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use super::alteration::alterable;
 use crate::program::Descriptor;
 
 #[derive(Default)]
 pub(super) struct Descriptors {
     /// Those that the receiver has handed out.
     pub received: Vec<OwnedFd>,
+    /// The writable files that were made to be passed.
+    pub passed: Vec<File>,
     /// The other ends of the pipes and sockets that were passed.
     kept: Vec<OwnedFd>,
 }
 
 impl Descriptors {
     pub fn make(&mut self, descriptor: Descriptor) -> io::Result<OwnedFd> {
+        let made = self.open(descriptor)?;
+        let is_file = matches!(descriptor, Descriptor::Memfd { .. } | Descriptor::File { .. });
+        self.passed.extend(is_file.then(|| alterable(&made)).flatten());
+        Ok(made)
+    }
+
+    fn open(&mut self, descriptor: Descriptor) -> io::Result<OwnedFd> {
         Ok(match descriptor {
             Descriptor::Memfd { size, seals, content } => {
                 let file = File::from(memfd_create("ipcsnap", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);

@@ -10,7 +10,7 @@ use ipcsnap_sys::ptrace::{Call, Status, Stop, Stopped};
 
 use crate::pause::Paused;
 use crate::traffic::ProcessId;
-use crate::{End, Frame, Limits, modules};
+use crate::{Access, End, Frame, Limits, modules};
 
 const BREAKPOINT: u8 = 0xcc;
 const FAULTS: [i32; 7] =
@@ -51,6 +51,10 @@ pub(super) struct Fate {
     /// In KiB, as the kernel counts private writable mappings.
     data_allowed: u64,
     pub end: Option<End>,
+    /// For a debugger: the run halts when a thread has this stack, or is about to die.
+    pub halt_at: Option<Arc<[Frame]>>,
+    /// The thread that has, or else the one whose stack tells of a hang or a deadlock.
+    pub halted: Option<Pid>,
 }
 
 impl Fate {
@@ -68,6 +72,8 @@ impl Fate {
             survived: None,
             data_allowed,
             end: None,
+            halt_at: None,
+            halted: None,
         })
     }
 
@@ -76,7 +82,23 @@ impl Fate {
         let modules = self.modules.take().map_or_else(|| modules::of(thread.tid(), self.init), Ok)?;
         let registers = thread.registers()?;
         let registers = Registers { rip: registers.rip - back, rsp: registers.rsp, rbp: registers.rbp };
-        Ok(self.modules.insert(modules).stack(registers, &mut |address| thread.memory().word(address).ok()))
+        let stack = self.modules.insert(modules).stack(registers, &mut |address| thread.memory().word(address).ok());
+        let offsets = |stack: &[Frame]| Vec::from_iter(stack.iter().map(|frame| frame.offset));
+        if self.halt_at.as_ref().is_some_and(|wanted| offsets(wanted) == offsets(&stack)) {
+            self.halted = Some(thread.tid());
+        }
+        Ok(stack)
+    }
+
+    fn killed(&mut self, thread: &Stopped, signal: i32) -> io::Result<End> {
+        let (registers, (code, address), stack) = (thread.registers()?, thread.signal_cause()?, self.stack(thread, 0)?);
+        let registers = Registers { rip: registers.rip, rsp: registers.rsp, rbp: registers.rbp };
+        Ok(End::killed(
+            (signal, code, address),
+            registers,
+            stack,
+            self.modules.as_ref().ok_or(io::ErrorKind::NotFound)?,
+        ))
     }
 
     /// Returns the signal to resume the thread with. Of a handler's child, only faults count.
@@ -93,11 +115,15 @@ impl Fate {
         if self.fault.is_some() || !counts {
             return Ok(signal);
         }
-        let (place, (code, address)) = ([registers.rip, registers.rsp], thread.signal_cause()?);
+        let place = [registers.rip, registers.rsp];
         let end = match self.survived.take().filter(|earlier| is_fatal && earlier.place == place) {
             Some(earlier) => earlier.end,
-            None => End::Killed { signal, code, address, stack_pointer: registers.rsp, stack: self.stack(thread, 0)? },
+            None => self.killed(thread, signal)?,
         };
+        if self.halt_at.is_some() && (is_fatal || self.halted.is_some()) {
+            self.halted = Some(thread.tid());
+            return Ok(0);
+        }
         let fault = self.fault.insert(Fault { end, process, tid: thread.tid(), place, handler_frame: None });
         if is_fatal {
             return Ok(signal);
@@ -151,9 +177,14 @@ impl Fate {
         } else if process == self.receiver {
             self.end = Some(match status {
                 Status::Exited(code) => End::Exited(code),
-                Status::Killed(signal) => {
-                    End::Killed { signal, code: 0, address: 0, stack_pointer: 0, stack: Arc::new([]) }
-                }
+                Status::Killed(signal) => End::Killed {
+                    signal,
+                    code: 0,
+                    address: 0,
+                    access: Access::Read,
+                    stack_pointer: 0,
+                    stack: Arc::new([]),
+                },
             });
         }
     }

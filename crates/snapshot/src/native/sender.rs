@@ -57,7 +57,7 @@ pub(super) struct Sender {
     listener: Option<(Address, Name)>,
     /// `None` where `Connect` failed.
     connections: Vec<Option<Connection>>,
-    descriptors: Descriptors,
+    pub descriptors: Descriptors,
     buffer: Vec<u8>,
     pub messages_read: u32,
     is_dead: bool,
@@ -214,6 +214,11 @@ impl Sender {
     pub fn has_unread_input(&self) -> bool {
         let is_waiting = |connection: &Connection| !connection.unread.is_empty() && !connection.is_hung_up();
         self.connections.iter().flatten().any(is_waiting)
+    }
+
+    /// Whether it has stopped writing to the channel.
+    pub fn has_left(&self) -> bool {
+        self.connections[0].as_ref().is_none_or(|connection| connection.fd.is_none())
     }
 
     pub fn is_hung_up_on(&self) -> bool {

@@ -41,7 +41,10 @@ impl Replay {
             if self.fate.end.is_some() {
                 return Ok(());
             }
-            let moved = self.collect() | self.sender.flush() | self.end_dismissed_sender();
+            let moved = std::mem::take(&mut self.has_drained)
+                | self.collect()
+                | self.sender.flush()
+                | self.end_dismissed_sender();
             if !moved && !self.clock.expire() && !self.let_time_pass()? && !self.clock.expire() {
                 self.fate.on_idle();
                 return Ok(());
@@ -96,7 +99,7 @@ impl Replay {
             if let Some(thread) =
                 threads.min_by_key(is_blocked).filter(|thread| process == self.receiver || !is_blocked(thread))
             {
-                stack = self.fate.stack(thread, 0).ok();
+                (stack, self.fate.halted) = (self.fate.stack(thread, 0).ok(), Some(thread.tid()));
                 break;
             }
         }
@@ -152,11 +155,15 @@ impl Replay {
         match event {
             Event::Stopped(thread, Stop::Signal(signal)) if self.is_family(process) => {
                 let signal = self.fate.on_signal(&thread, signal, process).unwrap_or(signal);
-                self.launch.resume(thread, signal);
+                self.unless_halted(thread).into_iter().for_each(|thread| self.launch.resume(thread, signal));
                 return Ok(());
             }
-            // It fails if the thread has been killed, or has passed a bad pointer.
-            Event::Stopped(ref thread, Stop::Syscall) => drop(self.on_call(thread, process)),
+            Event::Stopped(thread, Stop::Syscall) => {
+                // It fails if the thread has been killed, or has passed a bad pointer.
+                let _ = self.on_call(&thread, process);
+                let event = self.unless_halted(thread).map(|thread| Event::Stopped(thread, Stop::Syscall));
+                return event.map_or(Ok(()), |event| self.launch.handle(event));
+            }
             Event::Gone(tid, status) => {
                 self.clock.forget(tid);
                 if self.launch.tree.processes[process].pid == tid {
@@ -177,6 +184,12 @@ impl Replay {
         let (call, result) = (Call::in_registers(&registers), registers.rax as i64);
         if !thread.is_returning()? {
             self.fate.on_entry(thread.tid(), registers.rsp);
+            if self.is_family(process) {
+                let _ = self.observe_entry(thread, &call, process);
+            }
+            if self.fate.halted == Some(thread.tid()) {
+                return thread.postpone_call();
+            }
             if [libc::SYS_execve, libc::SYS_execveat].contains(&call.number) {
                 forestall_exec(thread, &call)?;
             }
@@ -188,7 +201,13 @@ impl Replay {
         if READS.contains(&call.number) && result >= 0 {
             self.note_read(thread.tid(), &call, result as usize)?;
         }
-        self.clock.on_return(thread, &call, result)
+        self.clock.on_return(thread, &call, result)?;
+        // The clock may have given the call another result.
+        if self.is_family(process) {
+            self.observe_return(thread, thread.registers()?.rax as i64, process)
+        } else {
+            Ok(())
+        }
     }
 
     fn note_read(&mut self, tid: Pid, call: &Call, result: usize) -> io::Result<()> {

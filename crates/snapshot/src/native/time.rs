@@ -87,7 +87,7 @@ impl Replay {
     }
 
     /// Holds each process that has timers, and reads them through one of its threads.
-    fn hold_timers(&mut self) -> Result<Vec<(ProcessId, Pid, Vec<Timer>)>> {
+    pub(super) fn hold_timers(&mut self) -> Result<Vec<(ProcessId, Pid, Vec<Timer>)>> {
         let owners = self.launch.tree.alive().filter(|&(id, process)| id != self.sender_id && process.timers.any());
         let mut found = Vec::new();
         for id in owners.map(|(id, _)| id).collect::<Vec<_>>() {

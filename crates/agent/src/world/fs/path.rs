@@ -121,6 +121,7 @@ impl World {
             let link = place.found.filter(|&found| self.fs.stat(found).kind() == S_IFLNK);
             if let Some(link) = link.filter(|_| !is_last || follows_last) {
                 walk.links_left = walk.links_left.checked_sub(1).ok_or(ELOOP)?;
+                self.watcher.links_followed += 1;
                 if let InodeId::DescriptorLink(fd) = link {
                     if !walk.follows_descriptors {
                         return Err(ELOOP);
@@ -149,6 +150,19 @@ impl World {
         let mut walk = self.ordinary_walk();
         let start = if path.first().is_none_or(|&first| first == b'/') { walk.root } else { self.inode_of(folder)? };
         self.walk(&mut walk, start, path, follows_last)
+    }
+
+    /// With no links or dots in it, if the folder of its last step exists.
+    pub(in super::super) fn resolved_path(&mut self, folder: u64, path: &[u8], follows_last: bool) -> Option<Vec<u8>> {
+        let place = self.locate(folder, path, follows_last).ok()?;
+        Some(match place.found {
+            Some(InodeId::Anonymous(_) | InodeId::DescriptorLink(_)) => return None,
+            Some(inode) => self.path_of(inode),
+            None => {
+                let folder = self.path_of(place.folder);
+                [folder.strip_suffix(b"/").unwrap_or(&folder), b"/", &place.name].concat()
+            }
+        })
     }
 
     /// The inode that is there, and a folder if the path says so.
