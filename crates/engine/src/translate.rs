@@ -25,6 +25,7 @@ pub fn write_step(writer: &mut program::Writer, step: &Step) {
         }
         Step::Shutdown { connection, closing: Closing::Both } => writer.shutdown(connection, program::Closing::Both),
         Step::Advance { nanoseconds } => writer.advance(nanoseconds),
+        Step::Schedule { ref choices } => writer.schedule(choices),
     }
 }
 

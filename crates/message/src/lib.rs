@@ -7,6 +7,7 @@
 mod check;
 pub mod codec;
 mod description;
+mod dictionary;
 mod edit;
 mod field;
 mod file;
@@ -26,8 +27,9 @@ mod trim;
 
 pub use check::{MAX_MESSAGE_BYTES, MAX_SEQUENCE_BYTES, MAX_STEPS};
 pub use description::{Description, DescriptionError, Include, MAX_DESCRIPTION_BYTES};
+pub use dictionary::{Dictionary, DictionaryError, MAX_WORD_BYTES, Source as WordSource};
 pub use file::{FileError, MAX_FILE_BYTES, SequenceFile};
-pub use mutate::Mutator;
+pub use mutate::{Freedom, Mutator, Recipe, Spot, Wish};
 pub use protocol::Protocol;
 pub use seed::Seed;
 pub use sequence::{Closing, Descriptor, Reference, Send, Sequence, Step};

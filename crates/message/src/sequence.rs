@@ -28,6 +28,11 @@ pub enum Step {
     Advance {
         nanoseconds: u64,
     },
+    /// One choice for each of the next moments at which another of the receiver's threads could run. 0 is the usual
+    /// order, and `n` lets the `n`th of the others go first.
+    Schedule {
+        choices: Vec<u8>,
+    },
 }
 
 /// One message. Make it with [`Send::new`].
@@ -128,7 +133,7 @@ impl Step {
     pub(crate) fn connection_mut(&mut self) -> Option<&mut u8> {
         match self {
             Self::Send(Send { connection, .. }) | Self::Shutdown { connection, .. } => Some(connection),
-            Self::Connect | Self::Advance { .. } => None,
+            Self::Connect | Self::Advance { .. } | Self::Schedule { .. } => None,
         }
     }
 }
@@ -209,6 +214,7 @@ impl Clone for Step {
             Self::Send(ref send) => Self::Send(send.clone()),
             Self::Shutdown { connection, closing } => Self::Shutdown { connection, closing },
             Self::Advance { nanoseconds } => Self::Advance { nanoseconds },
+            Self::Schedule { ref choices } => Self::Schedule { choices: choices.clone() },
         }
     }
 

@@ -2,24 +2,34 @@
 
 mod descriptors;
 pub(crate) mod dice;
+mod locate;
+mod odds;
 mod references;
+mod schedule;
 mod sizes;
 mod steps;
 mod strings;
+mod substitute;
 mod typed;
 mod values;
 
+use std::ops::Range;
+
 use dice::Dice;
+pub use locate::{Spot, Wish};
+pub use odds::Recipe;
+use odds::{Odds, Table};
 use references::Outlet;
 use typed::Typed;
 
+use crate::dictionary::Dictionary;
 use crate::edit::Owner;
 use crate::field::Role;
 use crate::framing::{Framing, Preamble};
 use crate::protocol::Protocol;
 use crate::rearrange::Rearranger;
 use crate::seed::Seed;
-use crate::sequence::{Send, Sequence};
+use crate::sequence::{Send, Sequence, Step};
 
 /// No mutation takes a sequence past these. A recorded one that is past them only shrinks.
 const MOST_STEPS: usize = 512;
@@ -28,7 +38,9 @@ const MOST_BYTES: usize = 256 << 10;
 
 /// Seeded: the same calls give the same sequences.
 pub struct Mutator {
+    pub dictionary: Dictionary,
     dice: Dice,
+    odds: Odds,
     rearranger: Rearranger,
     protocol: Protocol,
     recorded: Recorded,
@@ -41,6 +53,17 @@ pub struct Mutator {
     /// How many steps of the sequence being made are that codec's handshake.
     greeting: usize,
     may_copy_connection: bool,
+    /// How many of its steps are to stay as they are.
+    kept: usize,
+}
+
+/// What a mutation may change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Freedom {
+    /// So many leading steps, fewer than there are, are left alone but for a rare derived field.
+    pub kept: usize,
+    /// The parent makes the receiver switch between threads, so their order may matter.
+    pub has_threads: bool,
 }
 
 /// What the seeds say is usual.
@@ -73,21 +96,37 @@ enum Change {
     WrongLength,
     GuessLength,
     Descriptors,
+    Word,
 }
 
-const CHANGES: [(Change, usize); 11] = [
-    (Change::Integer, 24),
-    (Change::Resize, 14),
-    (Change::Type, 12),
-    (Change::String, 12),
-    (Change::Byte, 9),
-    (Change::Bit, 7),
-    (Change::Descriptors, 8),
-    (Change::Reference, 6),
-    (Change::Borrow, 5),
-    (Change::WrongLength, 5),
-    (Change::GuessLength, 3),
-];
+const CHANGES: Table<Change, 12> = Table {
+    first: 0,
+    options: [
+        (Change::Integer, 24),
+        (Change::Resize, 14),
+        (Change::Type, 12),
+        (Change::String, 12),
+        (Change::Byte, 9),
+        (Change::Bit, 7),
+        (Change::Descriptors, 8),
+        (Change::Reference, 6),
+        (Change::Borrow, 5),
+        (Change::WrongLength, 5),
+        (Change::GuessLength, 3),
+        (Change::Word, 8),
+    ],
+};
+
+/// What is done to the steps once the messages have been changed.
+#[derive(Clone, Copy)]
+enum Finish {
+    Nothing,
+    Disturb,
+    Schedule,
+}
+
+const FINISHES: Table<Finish, 3> =
+    Table { first: CHANGES.end(), options: [(Finish::Nothing, 20), (Finish::Disturb, 1), (Finish::Schedule, 3)] };
 
 impl Recorded {
     fn new(seeds: &[Seed]) -> Self {
@@ -117,7 +156,10 @@ impl Mutator {
     /// `seeds` are the recorded sequences: their messages, types and replies are material for every mutation.
     pub fn new(protocol: &Protocol, seeds: &[Seed], seed: u64) -> Self {
         Self {
+            dictionary: Dictionary::default(),
             dice: Dice::new(seed),
+            odds: Odds::new(),
+            kept: 0,
             rearranger: Rearranger::default(),
             protocol: protocol.clone(),
             recorded: Recorded::new(seeds),
@@ -130,21 +172,52 @@ impl Mutator {
     }
 
     /// Pass the same `out` each time: its buffers are used again.
-    pub fn mutate(&mut self, parent: &Sequence, donor: &Sequence, out: &mut Sequence) {
+    pub fn mutate(&mut self, parent: &Sequence, donor: &Sequence, out: &mut Sequence) -> Recipe {
+        self.mutate_within(Freedom::default(), parent, donor, out)
+    }
+
+    pub fn mutate_within(
+        &mut self,
+        freedom: Freedom,
+        parent: &Sequence,
+        donor: &Sequence,
+        out: &mut Sequence,
+    ) -> Recipe {
+        (self.kept, self.odds.recipe) = (freedom.kept, Recipe::default());
         self.rearranger.copy(parent, out);
         let size = parent.size();
         self.room = MOST_BYTES.saturating_sub(size);
         self.mend_frames(out);
         let is_bloated = size > 8 * self.recorded.mean_steps * self.recorded.mean_message + 1024;
-        if let Some(mut typed) = self.typed.take() {
-            self.mutate_typed(&mut typed, parent, donor, out, is_bloated);
-            self.typed = Some(typed);
-            return;
+        let is_bloated = is_bloated && self.kept == 0;
+        let mut typed = self.typed.take();
+        match &mut typed {
+            Some(typed) => self.mutate_typed(typed, parent, donor, out, is_bloated),
+            None => self.mutate_bytes(parent, donor, out, is_bloated),
         }
+        if is_bloated && self.dice.one_in(2) {
+            self.shrink_longest(out);
+        }
+        match (self.odds.choose(&mut self.dice, &FINISHES), &mut typed) {
+            (Finish::Disturb, Some(typed)) => self.disturb_typed(typed, parent, donor, out),
+            (Finish::Disturb, None) => drop(self.disturb(parent, donor, out)),
+            (Finish::Schedule, _) if freedom.has_threads => drop(self.change_schedule(out)),
+            _ => {}
+        }
+        typed.iter_mut().filter(|_| !self.dice.one_in(32)).for_each(|typed| typed.seal(out));
+        (self.typed, self.kept) = (typed, 0);
+        self.odds.recipe
+    }
 
+    /// A sequence that was made so has been kept.
+    pub fn reward(&mut self, recipe: Recipe) {
+        self.odds.reward(recipe);
+    }
+
+    fn mutate_bytes(&mut self, parent: &Sequence, donor: &Sequence, out: &mut Sequence, is_bloated: bool) {
         let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 6]);
         let mut focus = None;
-        if self.dice.chance(2, 5) || size == 0 {
+        if self.dice.chance(2, 5) || self.room == MOST_BYTES {
             focus = self.rearrange(parent, donor, out, is_bloated);
             changes *= usize::from(self.dice.chance(3, 5));
         }
@@ -156,17 +229,11 @@ impl Mutator {
             // Not every change applies to every message.
             (0..8).find_map(|_| self.change(out, index, donor));
         }
-        if is_bloated && self.dice.one_in(2) {
-            self.shrink_longest(out);
-        }
-        if self.dice.one_in(24) {
-            self.disturb(parent, donor, out);
-        }
     }
 
     /// A wrong frame hides all later messages, so it is seldom passed on.
     fn mend_frames(&mut self, out: &mut Sequence) {
-        for send in out.sends_mut() {
+        for send in out.steps[self.kept..].iter_mut().filter_map(Step::send_mut) {
             if let Some((index, _)) = send.frame().filter(|(_, frame)| frame.pinned && self.dice.chance(3, 4)) {
                 send.pin(index, None);
             }
@@ -188,20 +255,26 @@ impl Mutator {
         out.steps.iter().position(|step| step.send().is_some_and(is_framed)).unwrap_or(0)
     }
 
+    /// The steps of the sequence being made that a change may touch.
+    fn free_steps(&mut self, out: &Sequence) -> Range<usize> {
+        let first = if self.kept > 0 { self.kept.min(out.steps.len()) } else { self.first_step(out) };
+        first..out.steps.len()
+    }
+
     /// The index of a step that is a message. Later ones are likelier: they meet more state, and spoil less.
     fn pick_message(&mut self, out: &Sequence) -> Option<usize> {
-        let steps = self.first_step(out)..out.steps.len();
+        let steps = self.free_steps(out);
         let mut start = self.dice.within(steps.clone());
         if self.dice.one_in(3) {
             start = start.max(self.dice.within(steps));
         }
-        (start..out.steps.len()).chain(0..start).find(|index| out.steps[*index].send().is_some())
+        (start..out.steps.len()).chain(self.kept..start).find(|index| out.steps[*index].send().is_some())
     }
 
     fn change(&mut self, out: &mut Sequence, index: usize, donor: &Sequence) -> Option<()> {
         let (earlier, later) = out.steps.split_at_mut(index);
         let send = later.first_mut()?.send_mut()?;
-        match self.dice.weighted(&CHANGES) {
+        match self.odds.choose(&mut self.dice, &CHANGES) {
             Change::Bit => self.flip_bit(send),
             Change::Byte => self.set_byte(send),
             Change::Integer => self.change_integer(send),
@@ -213,6 +286,7 @@ impl Mutator {
             Change::WrongLength => self.falsify_length(send),
             Change::GuessLength => self.guess_length(send),
             Change::Descriptors => self.change_descriptors(send),
+            Change::Word => self.put_word(send),
         }
     }
 }

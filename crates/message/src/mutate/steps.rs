@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{MOST_STEPS, Mutator};
+use super::odds::Table;
+use super::{FINISHES, MOST_STEPS, Mutator};
 use crate::sequence::{Closing, Send, Sequence, Step};
 
 /// The indices of the sequences that steps are taken from.
@@ -16,7 +17,7 @@ const MILLISECOND: u64 = 1_000_000;
 const PAUSES: [u64; 12] = [1, 11, 101, 501, 1001, 5001, 10_001, 31_000, 61_000, 301_000, 3_601_000, 86_401_000];
 
 #[derive(Clone, Copy)]
-enum Move {
+pub(super) enum Move {
     Insert,
     Duplicate,
     Repeat,
@@ -25,14 +26,17 @@ enum Move {
     Splice,
 }
 
-const MOVES: [(Move, usize); 6] = [
-    (Move::Insert, 8),
-    (Move::Duplicate, 5),
-    (Move::Remove, 7),
-    (Move::Reorder, 5),
-    (Move::Splice, 4),
-    (Move::Repeat, 2),
-];
+pub(super) const MOVES: Table<Move, 6> = Table {
+    first: FINISHES.end(),
+    options: [
+        (Move::Insert, 8),
+        (Move::Duplicate, 5),
+        (Move::Remove, 7),
+        (Move::Reorder, 5),
+        (Move::Splice, 4),
+        (Move::Repeat, 2),
+    ],
+};
 
 fn size(steps: &[Step]) -> usize {
     steps.iter().filter_map(Step::send).map(Send::size).sum()
@@ -59,10 +63,11 @@ impl Mutator {
         for _ in 0..*self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 2, 2, 3]) {
             // The longer a sequence is for its protocol, the more it is cut.
             let usual = 2 * self.recorded.mean_steps + 6;
-            let excess = out.steps.len().saturating_sub(usual) + if is_bloated { usual } else { 0 };
+            let excess = out.steps.len().saturating_sub(self.kept + usual) + if is_bloated { usual } else { 0 };
             let is_cut = self.dice.chance(excess, 2 * excess + usual);
-            let chosen = if is_cut { Move::Remove } else { self.dice.weighted(&MOVES) };
-            newest = self.make_move(if out.steps.is_empty() { Move::Insert } else { chosen }, out, &sources, is_cut);
+            let chosen = if is_cut { Move::Remove } else { self.odds.choose(&mut self.dice, &MOVES) };
+            newest =
+                self.make_move(if out.steps.len() <= self.kept { Move::Insert } else { chosen }, out, &sources, is_cut);
         }
         if out.steps.is_empty() {
             self.rearranger.insert(out, 0, Step::Send(Send::new(vec![0; 8])));
@@ -80,7 +85,7 @@ impl Mutator {
     }
 
     fn make_move(&mut self, chosen: Move, out: &mut Sequence, sources: &[&Sequence], is_cut: bool) -> Option<usize> {
-        let steps = self.first_step(out)..out.steps.len();
+        let steps = self.free_steps(out);
         let anywhere = self.dice.within(steps.start..steps.end + 1);
         let at = if self.dice.one_in(3) { steps.end } else { anywhere };
         let source = *self.dice.pick(&[DONOR, DONOR, RECORDED]);

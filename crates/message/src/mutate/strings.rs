@@ -37,7 +37,7 @@ fn run_at(bytes: &[u8], limits: Range<usize>, at: usize, test: impl Fn(u8) -> bo
     at - before..at + after
 }
 
-fn is_in_word(byte: u8) -> bool {
+pub(super) fn is_in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_-./".contains(&byte)
 }
 
@@ -66,6 +66,10 @@ impl Mutator {
                 let other = self.dice.choose(donor.sends())?;
                 let (word, _) = self.pick_text(other)?;
                 self.scratch.extend_from_slice(&other.bytes[word]);
+                text.clone()
+            }
+            3 if let Some(word) = self.dictionary.word(&mut self.dice) => {
+                self.scratch.extend_from_slice(word);
                 text.clone()
             }
             2 => {
@@ -97,7 +101,25 @@ impl Mutator {
         self.put(send, range, owner)
     }
 
-    /// The same for a string that ends at `end` in an array of fixed size. It may fill the array, and leave no NUL.
+    /// Puts a word of the dictionary anywhere, over other bytes or between them.
+    pub(super) fn put_word(&mut self, send: &mut Send) -> Option<()> {
+        self.scratch.clear();
+        self.scratch.extend_from_slice(self.dictionary.word(&mut self.dice)?);
+        if self.dice.one_in(2) || !self.may_resize() {
+            let place = self.pick_place(send, self.scratch.len())?;
+            send.bytes[place].copy_from_slice(&self.scratch);
+            return Some(());
+        }
+        let owner = self.pick_owner(send);
+        let content = send.content(owner, &self.protocol.framing);
+        let inside = self.dice.within(content.clone());
+        let ranges = [content.clone(), content.start..content.start, content.end..content.end, inside..inside];
+        let range = self.dice.pick(&ranges).clone();
+        send.is_plain(&range).then_some(())?;
+        self.put(send, range, owner)
+    }
+
+    /// Puts the scratch bytes in a string that ends at `end` in an array of fixed size. It may fill the array, and leave no NUL.
     fn put_in_buffer(&mut self, send: &mut Send, range: Range<usize>, end: usize) -> Option<()> {
         let buffer = range.start..end + send.bytes[end..].iter().take_while(|byte| **byte == 0).count();
         send.is_plain(&buffer).then_some(())?;
@@ -139,7 +161,7 @@ impl Mutator {
 }
 
 /// The innermost span that holds `range`.
-fn owner_of(send: &Send, range: &Range<usize>) -> Owner {
+pub(super) fn owner_of(send: &Send, range: &Range<usize>) -> Owner {
     let holders = send
         .lengths()
         .filter(|(_, length)| !length.frame && length.span().contains(&range.start) && range.end <= length.span().end);

@@ -115,6 +115,7 @@ impl Mutator {
 
     pub(super) fn other_value(&mut self, send: &Send, old: u64, max: u64) -> u64 {
         let value = match self.dice.below(16) {
+            0 if let Some(number) = self.dictionary.number(&mut self.dice) => number,
             0..=4 => edge_value(&mut self.dice, max),
             5..=8 => nudged(&mut self.dice, old),
             9..=11 => self.dice.magnitude(64) as u64 - 1,

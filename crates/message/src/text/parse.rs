@@ -168,6 +168,11 @@ fn sequence(tokens: &mut Tokens, room: &mut usize, scribe: &mut Option<Scribe>) 
             Step::Connect
         } else if tokens.take("advance") {
             Step::Advance { nanoseconds: duration(tokens)? }
+        } else if tokens.take("schedule") {
+            let is_number = |tokens: &Tokens| tokens.word().starts_with(|first: char| first.is_ascii_digit());
+            Step::Schedule {
+                choices: std::iter::from_fn(|| is_number(tokens).then(|| tokens.number())).collect::<Parsed<_>>()?,
+            }
         } else if let Some(closing) = tokens.take_any(&CLOSINGS) {
             Step::Shutdown { connection: tokens.number_after("on")?, closing }
         } else {

@@ -105,6 +105,10 @@ fn sequence(out: &mut Formatter, sequence: &Sequence, replies: &[Vec<u8>], scrib
                 let (unit, size) = UNITS.into_iter().find(|(_, size)| nanoseconds % size == 0).unwrap_or(("ns", 1));
                 writeln!(out, "advance {} {unit}", nanoseconds / size)?;
             }
+            Step::Schedule { choices } => {
+                let words = ["schedule".into()].into_iter().chain(choices.iter().map(u8::to_string));
+                wrapped(out, "", &Vec::from_iter(words))?;
+            }
             Step::Send(send) => {
                 messages += 1;
                 let wait = if send.wait { "" } else { " no-wait" };

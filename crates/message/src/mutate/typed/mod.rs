@@ -10,6 +10,8 @@ mod plan;
 use plan::Plan;
 
 use super::Mutator;
+use super::odds::Table;
+use super::steps::MOVES;
 use crate::codec::Tree;
 use crate::protocol::Protocol;
 use crate::seed::Seed;
@@ -29,6 +31,19 @@ pub(super) struct Typed {
     is_wild: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Generate,
+    Insert,
+    Rearrange,
+    Change,
+}
+
+const STARTS: Table<Start, 4> = Table {
+    first: MOVES.end(),
+    options: [(Start::Generate, 1), (Start::Insert, 8), (Start::Rearrange, 7), (Start::Change, 16)],
+};
+
 impl Typed {
     pub fn new(protocol: &Protocol, seeds: &[Seed]) -> Option<Box<Self>> {
         let (mut speaker, mut tree) = (protocol.speaker()?, Tree::default());
@@ -42,6 +57,11 @@ impl Typed {
             orphans: Vec::new(),
             is_wild: false,
         }))
+    }
+
+    /// Makes derived fields right.
+    pub fn seal(&mut self, sequence: &mut Sequence) {
+        self.speaker.seal(sequence);
     }
 
     /// How many leading steps are the handshake.
@@ -72,25 +92,28 @@ impl Mutator {
     ) {
         typed.is_wild = true;
         self.greeting = typed.greeting(out);
-        let is_long = is_bloated || out.steps.len() > 2 * self.recorded.mean_steps + 24;
+        let is_long = is_bloated || out.steps.len() > self.kept + 2 * self.recorded.mean_steps + 24;
         let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 5]);
         let mut focus = None;
-        let choice = if self.greeting == out.steps.len() { 1 } else { self.dice.below(32) };
+        let is_empty = self.greeting == out.steps.len();
+        let choice = if is_empty { Start::Insert } else { self.odds.choose(&mut self.dice, &STARTS) };
         match choice {
-            0 => {
+            Start::Generate if self.kept == 0 => {
                 self.rearranger.copy(&Sequence::default(), out);
                 self.generate_whole(typed, out);
             }
-            1..=8 if !is_long || choice == 1 => focus = self.insert_generated(typed, parent, out),
-            1..=15 => {
+            Start::Insert if !is_long || is_empty || self.dice.one_in(8) => {
+                focus = self.insert_generated(typed, parent, out)
+            }
+            Start::Generate | Start::Insert | Start::Rearrange => {
                 focus = self.rearrange(parent, donor, out, is_bloated);
                 if !self.renumber(typed, parent, out) {
                     focus = None;
                 }
             }
-            _ => {}
+            Start::Change => {}
         }
-        changes *= usize::from(choice > 15 || self.dice.chance(2, 5));
+        changes *= usize::from(choice == Start::Change || self.dice.chance(2, 5));
         for _ in 0..changes {
             // A message may have no value to change.
             for _ in 0..3 {
@@ -105,20 +128,15 @@ impl Mutator {
                 }
             }
         }
-        if is_bloated && self.dice.one_in(2) {
-            self.shrink_longest(out);
-        }
-        if self.dice.one_in(24) {
-            // A copy of the start of a sequence makes no connection whose handshake lies before the boundary.
-            self.may_copy_connection = typed.greeted == 0;
-            if self.protocol.transport.listening && self.dice.one_in(4) {
-                self.generate_connection(typed, out);
-            } else {
-                self.disturb(parent, donor, out);
-            }
-        }
-        if !self.dice.one_in(32) {
-            typed.speaker.seal(out);
+    }
+
+    pub(super) fn disturb_typed(&mut self, typed: &mut Typed, parent: &Sequence, donor: &Sequence, out: &mut Sequence) {
+        // A copy of the start of a sequence makes no connection whose handshake lies before the boundary.
+        self.may_copy_connection = typed.greeted == 0;
+        if self.protocol.transport.listening && self.dice.one_in(4) {
+            self.generate_connection(typed, out);
+        } else {
+            self.disturb(parent, donor, out);
         }
     }
 

@@ -68,6 +68,45 @@ impl Mutator {
         if is_descriptor {
             return self.change_descriptors(send);
         }
+        self.encode_tree(typed, form, send, true)
+    }
+
+    /// Replaces `range` of a message with the scratch bytes, if it lies in one of the codec's strings.
+    pub(in crate::mutate) fn replace_in_string(&mut self, send: &mut Send, range: Range<usize>) -> Option<()> {
+        let mut typed = self.typed.take()?;
+        let replaced = self.replace_in_tree(&mut typed, send, range);
+        self.typed = Some(typed);
+        replaced
+    }
+
+    fn replace_in_tree(&mut self, typed: &mut Typed, send: &mut Send, range: Range<usize>) -> Option<()> {
+        let form = typed.speaker.form_of(send)?;
+        typed.speaker.decode(send, Some(form), &mut typed.tree).ok()?;
+        let (index, part) = typed.tree.nodes.iter().enumerate().find_map(|(index, node)| {
+            let Value::String { start, len, style } = node.value else { return None };
+            let text = &typed.tree.data[start as usize..][..len as usize];
+            let mut starts = range.end.saturating_sub(text.len())..=range.start;
+            let at =
+                starts.find(|&at| style != Style::Fixed && !text.is_empty() && send.bytes[at..].starts_with(text))?;
+            Some((index, range.start - at..range.end - at))
+        })?;
+        self.splice_string(typed, index, part);
+        self.encode_tree(typed, form, send, false)
+    }
+
+    /// Puts the scratch bytes in the place of a part of a string.
+    fn splice_string(&mut self, typed: &mut Typed, index: usize, replaced: Range<usize>) {
+        let (node, data) = (&mut typed.tree.nodes[index], &mut typed.tree.data);
+        let Value::String { start, len, style } = node.value else { return };
+        let (old, start) = (start as usize..(start + len) as usize, data.len());
+        data.extend_from_within(old.start..old.start + replaced.start);
+        data.extend_from_slice(&self.scratch);
+        data.extend_from_within(old.start + replaced.end..old.end);
+        (node.value, node.origin) =
+            (Value::String { start: start as u32, len: (data.len() - start) as u32, style }, None);
+    }
+
+    fn encode_tree(&mut self, typed: &mut Typed, form: usize, send: &mut Send, may_falsify: bool) -> Option<()> {
         let mut new = self.rearranger.spare();
         (new.connection, new.wait) = (send.connection, send.wait);
         let is_encoded = typed.speaker.encode(form, &typed.tree, &mut new).is_ok();
@@ -75,7 +114,7 @@ impl Mutator {
             && new.size() <= self.room + send.size()
             && new.bytes.len() <= LONGEST_MESSAGE.max(send.bytes.len());
         if fits {
-            self.falsify_derived(typed, &mut new);
+            may_falsify.then(|| self.falsify_derived(typed, &mut new));
             keep_inner_references(send, &mut new);
             self.room = self.room + send.size() - new.size();
             std::mem::swap(send, &mut new);
@@ -129,15 +168,9 @@ impl Mutator {
                 typed.tree.nodes[index].value = Value::Integer { value, bits, signed };
             }
             Value::String { start, len, style } => {
-                let old = start as usize..(start + len) as usize;
-                let replaced = self.change_text(&typed.tree.data[old.clone()], style, around.send.bytes.len());
-                let data = &mut typed.tree.data;
-                let start = data.len();
-                data.extend_from_within(old.start..old.start + replaced.start);
-                data.extend_from_slice(&self.scratch);
-                data.extend_from_within(old.start + replaced.end..old.end);
-                typed.tree.nodes[index].value =
-                    Value::String { start: start as u32, len: (data.len() - start) as u32, style };
+                let old = &typed.tree.data[start as usize..][..len as usize];
+                let replaced = self.change_text(old, style, around.send.bytes.len());
+                self.splice_string(typed, index, replaced);
             }
             Value::Descriptor(_) => return None,
         }
@@ -175,7 +208,8 @@ impl Mutator {
             return size.min(old.len())..old.len();
         }
         let odd = if style == Style::Path && self.dice.chance(3, 4) { ODD_PATHS } else { ODD_STRINGS };
-        self.scratch.extend_from_slice(self.dice.pick::<&[u8]>(odd));
+        let word = self.dictionary.word(&mut self.dice).filter(|_| self.dice.one_in(3));
+        self.scratch.extend_from_slice(word.unwrap_or_else(|| self.dice.pick::<&[u8]>(odd)));
         if self.dice.one_in(5) {
             let count = self.scratch.len() * self.dice.magnitude(256);
             self.repeat_scratch(count);
