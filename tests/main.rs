@@ -8,6 +8,7 @@ mod conformance;
 mod fidelity;
 mod findings;
 mod gaps;
+mod jobs;
 mod kinds;
 mod launch;
 mod live;

@@ -3,15 +3,19 @@
 mod bench_pair;
 mod commands;
 mod config;
+mod dashboard;
+mod report;
 mod shell;
+mod stack_line;
 mod target;
 mod terminal;
+mod wording;
 
 use std::ffi::OsString;
 use std::process::{ExitCode, Termination};
 
 use clap::{Parser, Subcommand};
-use commands::{Status, bench, demo, doctor, fuzz, protocol, record, replay, show};
+use commands::{Status, bench, demo, distill, doctor, fuzz, protocol, record, replay, show};
 use terminal::Output;
 
 /// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
@@ -39,6 +43,10 @@ enum Command {
     Replay(replay::Arguments),
     /// Print a sequence as text that can be edited and replayed
     Show(show::Arguments),
+    /// Keep a set of sequences with the coverage of them all, and none to spare
+    Distill(distill::Arguments),
+    /// Write a campaign's findings and coverage as one page
+    Report(commands::report::Arguments),
     /// List, check, infer and import the protocols that messages are read by
     #[command(subcommand)]
     Protocol(protocol::Command),
@@ -76,6 +84,8 @@ fn run(words: &[OsString]) -> Status {
         Command::Fuzz(arguments) => fuzz::run(arguments, output),
         Command::Replay(arguments) => replay::run(arguments, output),
         Command::Show(arguments) => show::run(&arguments, output),
+        Command::Distill(arguments) => distill::run(arguments, output),
+        Command::Report(arguments) => commands::report::run(arguments, output),
         Command::Protocol(command) => protocol::run(command, output),
         Command::Bench(command) => bench::run(command, output),
     };

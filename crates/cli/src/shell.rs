@@ -2,6 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ipcsnap_engine::{Finding, Summary};
 
 use crate::terminal::is_unprintable;
 
@@ -10,6 +13,12 @@ pub fn own_name() -> OsString {
     let invoked = std::env::args_os().next().unwrap_or_else(|| "ipcsnap".into());
     let is_path = invoked.as_bytes().contains(&b'/');
     std::env::current_exe().ok().filter(|_| is_path).map_or(invoked, OsString::from)
+}
+
+pub fn replay_line(folder: &Path, finding: &Finding, summary: &Summary) -> String {
+    let file = folder.join(&finding.file);
+    let start = line([own_name(), "replay".into(), std::path::absolute(&file).unwrap_or(file).into()]);
+    format!("{start} {}", summary.replay_options)
 }
 
 pub fn line<S: AsRef<OsStr>>(words: impl IntoIterator<Item = S>) -> String {

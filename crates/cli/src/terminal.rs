@@ -1,8 +1,9 @@
 //! All printing: results on standard output, and notes and the status line on standard error.
 
+use std::collections::HashSet;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -13,7 +14,7 @@ use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 /// Hidden unless standard error is a terminal.
 static STATUS_LINE: LazyLock<ProgressBar> = LazyLock::new(|| {
-    ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_msg}").expect("a valid template"))
+    ProgressBar::no_length().with_style(ProgressStyle::with_template("{msg}").expect("a valid template"))
 });
 
 #[derive(Clone, Copy)]
@@ -58,7 +59,20 @@ pub fn has_status_line() -> bool {
 }
 
 pub fn set_status(text: &str) {
-    STATUS_LINE.set_message(escape(text));
+    set_status_lines(&[text.to_owned()]);
+}
+
+/// Each takes one row, whatever the target put in it.
+pub fn set_status_lines(lines: &[String]) {
+    let width = size().1.saturating_sub(1);
+    let row = |line: &String| console::truncate_str(&escape(line).replace(['\n', '\t'], " "), width, "").into_owned();
+    STATUS_LINE.set_message(Vec::from_iter(lines.iter().map(row)).join("\n"));
+}
+
+/// Rows and columns.
+pub fn size() -> (usize, usize) {
+    let (rows, columns) = console::Term::stderr().size();
+    (rows.into(), columns.into())
 }
 
 pub fn clear_status() {
@@ -70,7 +84,7 @@ pub fn is_unprintable(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for letter in text.chars() {
         if is_unprintable(letter) && !matches!(letter, '\n' | '\t') {
@@ -96,10 +110,12 @@ pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
 /// Prints the libraries' warnings as notes. `IPCSNAP_LOG=debug` prints more.
 pub fn show_warnings() {
     let level = std::env::var("IPCSNAP_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(level).with(Notes));
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(level).with(Notes::default()));
 }
 
-struct Notes;
+/// The warnings that have been printed. Every job gives the same ones.
+#[derive(Default)]
+struct Notes(Mutex<HashSet<String>>);
 
 impl<S: Subscriber> Layer<S> for Notes {
     fn on_event(&self, event: &Event, _: layer::Context<S>) {
@@ -113,7 +129,10 @@ impl<S: Subscriber> Layer<S> for Notes {
                 name => write!(line, " {name}={value:?}"),
             };
         });
-        note(&line);
+        let is_warning = *event.metadata().level() == tracing::Level::WARN;
+        if !is_warning || self.0.lock().is_ok_and(|mut printed| printed.insert(line.clone())) {
+            note(&line);
+        }
     }
 }
 

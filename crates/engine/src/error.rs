@@ -28,10 +28,16 @@ pub enum Error {
     NoSeeds,
     #[error("{0:?} is not empty and is not an ipcsnap campaign, so it is left alone; give `-o` a new folder")]
     Occupied(PathBuf),
-    #[error("{0:?} is not an ipcsnap campaign; give the folder that `fuzz -o` made, or a sequence file")]
+    #[error("{0:?} is not an ipcsnap campaign; give the folder that `fuzz -o` made")]
     NotACampaign(PathBuf),
+    #[error(
+        "{0:?} is not an ipcsnap campaign and holds no file; give the folder that `fuzz -o` made, or sequence files"
+    )]
+    NoSequence(PathBuf),
     #[error("another campaign is running in {0:?}; stop it, or join it under another `--name`")]
     Locked(PathBuf),
+    #[error("with `--coverage none` there is nothing to tell sequences apart by; leave it out")]
+    NoCoverage,
     #[error("could not start a thread for job {job}: {cause}; give `--jobs` a smaller number")]
     NoThread { job: usize, cause: io::Error },
     #[error("the campaign in {folder:?} fuzzes {theirs}, not {ours}; use the same options, or give `-o` a new folder")]

@@ -156,6 +156,16 @@ impl Executor {
         self.aside(sequence, self.hang_timeout(), Snapshot::trace)
     }
 
+    /// See [`Snapshot::hits_among`].
+    pub fn hits_among(&mut self, sequence: &Sequence, blocks: &[Block]) -> Result<Vec<Block>> {
+        let hits = self.aside(sequence, self.hang_timeout(), |snapshot, program| snapshot.hits_among(program, blocks));
+        Ok(hits?.unwrap_or_default())
+    }
+
+    pub fn covered(&self) -> impl Iterator<Item = Block> {
+        self.covered.iter().copied()
+    }
+
     fn aside<T>(
         &mut self,
         sequence: &Sequence,

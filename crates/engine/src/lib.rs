@@ -2,6 +2,10 @@
 
 mod bench;
 mod campaign;
+mod cores;
+mod corpus;
+mod coverage;
+mod distill;
 mod error;
 mod executor;
 mod files;
@@ -9,6 +13,7 @@ mod finding;
 mod folder;
 mod inputs;
 mod jobs;
+mod known_bugs;
 mod live;
 mod protocol;
 mod queue;
@@ -19,12 +24,17 @@ mod translate;
 
 pub use bench::{Bench, Timing, available_mib};
 pub use campaign::{Event, Settings, Until};
+pub use corpus::{add_to_corpus, content_name, corpus_files};
+pub use coverage::CampaignCoverage;
+pub use distill::{Distilled, distill};
 pub use error::{Error, Result};
 pub use files::{read_file, read_sequence, write_file};
 pub use finding::{Fault, Finding, Kind};
-pub use folder::{DEFAULT_NAME, Job, MessageType, Summary, finding_files, overall_summary};
+pub use folder::{DEFAULT_NAME, Job, MessageType, Moment, Summary, finding_files, history, overall_summary};
+pub use ipcsnap_image::{FunctionCoverage, Lead};
 pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
 pub use jobs::fuzz;
+pub use known_bugs::KnownBugs;
 pub use protocol::read_protocol;
 pub use replay::{Outcome, Replay, describe_end, replay};
 pub use setup::{DEFAULT_TIMEOUT, Launcher, Scene, Setup};

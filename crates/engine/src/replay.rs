@@ -23,17 +23,24 @@ pub enum Outcome {
     Stale(String),
 }
 
+impl Scene {
+    /// That of the file at `path`. A live sender is recorded, to learn what it will write.
+    pub(crate) fn to_play(setup: &Setup, path: &Path, file: &SequenceFile) -> Result<Self> {
+        let mut scene =
+            Self::of_file(file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
+        if setup.live {
+            let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
+            let protocol = Wanted::Fixed(scene.protocol.clone());
+            scene.script =
+                Survey::take(&Setup { target, after: Some(scene.after), protocol, ..setup.clone() })?.scene.script;
+        }
+        Ok(scene)
+    }
+}
+
 pub fn replay(setup: &Setup, path: &Path, natively: bool) -> Result<Replay> {
     let file = read_sequence(path)?;
-    let mut scene =
-        Scene::of_file(&file).map_err(|cause| Error::BadSequence { path: path.into(), cause: cause.to_string() })?;
-    if setup.live {
-        let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
-        let protocol = Wanted::Fixed(scene.protocol.clone());
-        scene.script =
-            Survey::take(&Setup { target, after: Some(scene.after), protocol, ..setup.clone() })?.scene.script;
-    }
-    let launcher = Launcher::new(setup, &scene);
+    let launcher = Launcher::new(setup, &Scene::to_play(setup, path, &file)?);
     let play = |sequence: &_| if natively { launcher.play_natively(sequence) } else { launcher.play_fresh(sequence) };
     let report = match play(&file.sequence) {
         Err(Error::Target(snapshot::Error::NoBoundary(why))) if file.after > 0 => {

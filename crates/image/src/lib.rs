@@ -5,7 +5,9 @@
 mod access;
 mod call_site;
 mod code;
+mod code_file;
 mod comparison;
+mod coverage;
 mod debug_file;
 mod elf;
 mod frame;
@@ -22,9 +24,12 @@ mod unwind_table;
 
 pub use access::Access;
 pub use call_site::CallSite;
+pub use code_file::CodeFile;
 pub use comparison::{Comparison, Stub, Test};
+pub use coverage::{FileCoverage, FunctionCoverage, Lead, coverage_of};
 pub use frame::Frame;
 pub use modules::{Mapping, Modules};
 pub use patch::Patched;
+pub use runtime::is_library as is_runtime_library;
 pub use segment::Segment;
 pub use unwind::{MAX_DEPTH, Registers};

@@ -16,7 +16,7 @@ pub struct Module {
     pub name: String,
     pub elf: Elf,
     pub runtime: bool,
-    path: PathBuf,
+    pub path: PathBuf,
     functions: OnceCell<Vec<Function>>,
     symbols: OnceCell<Vec<Symbol>>,
     debug_file: OnceCell<Option<DebugFile>>,
@@ -115,10 +115,13 @@ impl Module {
         frames
     }
 
-    fn source_frames(&self, bare: &Frame) -> Vec<Frame> {
+    pub fn dwarf(&self) -> Option<&Loader> {
         let (elf, path) = self.debug_file().map_or((&self.elf, &self.path), |file| (&file.elf, &file.path));
-        let dwarf = self.dwarf.get_or_init(|| elf.has_dwarf.then(|| Loader::new(path).ok()).flatten());
-        let Some(Ok(mut calls)) = dwarf.as_ref().map(|dwarf| dwarf.find_frames(bare.offset)) else {
+        self.dwarf.get_or_init(|| elf.has_dwarf.then(|| Loader::new(path).ok()).flatten()).as_ref()
+    }
+
+    fn source_frames(&self, bare: &Frame) -> Vec<Frame> {
+        let Some(Ok(mut calls)) = self.dwarf().map(|dwarf| dwarf.find_frames(bare.offset)) else {
             return Vec::new();
         };
         std::iter::from_fn(|| calls.next().ok().flatten())

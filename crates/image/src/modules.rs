@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::access::{self, Access};
+use crate::code_file::{CodeFile, build_of};
 use crate::comparison::{self, Comparison};
 use crate::elf::Span;
 use crate::frame::Frame;
@@ -117,6 +118,20 @@ impl Modules {
     pub fn comparisons(&self, block: Range<u64>) -> Vec<Comparison> {
         let loaded = self.area_index(block.start).and_then(|index| self.areas[index].loaded());
         loaded.map(|Loaded { code, bias, .. }| comparison::in_block(code, bias, block)).unwrap_or_default()
+    }
+
+    /// One for each executable mapping that has blocks.
+    pub fn own_files(&self) -> Vec<CodeFile> {
+        let file = |area: &Area| {
+            let Loaded { module, bias, .. } = area.loaded().filter(|loaded| !loaded.module.runtime)?;
+            Some(CodeFile { path: module.path.clone(), build: build_of(&module.elf), mapped: area.range.clone(), bias })
+        };
+        self.areas.iter().filter_map(file).collect()
+    }
+
+    /// Whether there was code at `address`.
+    pub fn holds(&self, address: u64) -> bool {
+        self.area_index(address).is_some()
     }
 
     /// Instructions that only a Rust panic reaches. A stripped program built with `panic=abort` has

@@ -46,13 +46,8 @@ pub fn run(Arguments { output: folder, seconds, seed, no_contain }: Arguments, o
             .keep(),
     };
     let target = TargetOptions { command: super::bundled([BROKER.into()])?, no_contain, ..TargetOptions::default() };
-    let arguments = fuzz::Arguments {
-        output: folder.clone(),
-        seconds: Some(seconds),
-        seed,
-        target: target.clone(),
-        ..Default::default()
-    };
+    let arguments =
+        fuzz::Arguments { output: folder.clone(), seconds: Some(seconds), seed, target, ..Default::default() };
     let summary = fuzz::campaign(arguments, Until::ConfirmedFinding, output)?;
     let finding = summary.findings.iter().rfind(|finding| finding.confirmed && !finding.fixed).with_context(|| {
         format!(
@@ -60,7 +55,7 @@ pub fn run(Arguments { output: folder, seconds, seed, no_contain }: Arguments, o
             summary.seconds
         )
     })?;
-    let replay = fuzz::replay_line(&folder, finding, Duration::from_millis(summary.timeout_ms), &target);
+    let replay = crate::shell::replay_line(&folder, finding, &summary);
     let demo = Demo { folder: &folder.to_string_lossy(), replay: &replay, summary: &summary };
     output.result(&demo, &fuzz::closing_words(&summary, &folder))?;
     Ok(Status::Clean)

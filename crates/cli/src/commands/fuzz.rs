@@ -1,20 +1,22 @@
 //! `ipcsnap fuzz`.
 
-use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use ipcsnap_engine::{DEFAULT_NAME, DEFAULT_TIMEOUT, Event, Finding, Settings, Summary, Until};
+use ipcsnap_engine::{DEFAULT_NAME, Event, Finding, Settings, Summary, Until, write_file};
 
 use super::{Status, counted, evidence, headline};
+use crate::dashboard::{self, Dashboard};
+use crate::report::sarif;
 use crate::shell;
 use crate::target::{TargetOptions, seconds};
 use crate::terminal::{self, Output};
+use crate::wording::standing;
 
-/// Where there is no terminal for a status line.
+/// Where there is no terminal for the dashboard.
 const PLAIN_STATUS_INTERVAL: Duration = Duration::from_secs(5);
 
 const MAX_JOBS: i64 = 1024;
@@ -86,7 +88,7 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
         command_line: shell::line(std::env::args_os()),
     };
     terminal::set_status("recording the target and taking its snapshot");
-    let mut last_plain_status = Instant::now();
+    let (mut last_plain_status, mut dashboard) = (Instant::now(), Dashboard::default());
     let summary = ipcsnap_engine::fuzz(&settings, &mut |event| match event {
         Event::Started { summary, scene, resumed } => {
             terminal::set_status("playing the seeds");
@@ -95,40 +97,31 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
             terminal::note(&format!("{verb} {target} on {scene}\nprotocol: {}", scene.protocol));
             terminal::note(&format!("tracker: {tracker}; coverage: {coverage} ({blocks}); seed: {seed}"));
         }
-        Event::Status(summary) if terminal::has_status_line() => terminal::set_status(&status_line(summary)),
-        Event::Status(summary) if last_plain_status.elapsed() >= PLAIN_STATUS_INTERVAL => {
-            last_plain_status = Instant::now();
-            terminal::note(&status_line(summary));
+        Event::Status(summary) if terminal::has_status_line() => {
+            let (rows, columns) = terminal::size();
+            terminal::set_status_lines(&dashboard.draw(summary, rows, columns));
         }
-        Event::Status(_) => {}
+        Event::Status(summary) => {
+            summary.diagnosis.iter().for_each(|remark| tracing::warn!("coverage has stalled: {remark}"));
+            if last_plain_status.elapsed() >= PLAIN_STATUS_INTERVAL {
+                last_plain_status = Instant::now();
+                terminal::note(&status_line(summary));
+            }
+        }
         Event::Finding { finding, summary } => {
-            let timeout = Duration::from_millis(summary.timeout_ms);
-            let replay = replay_line(&settings.folder, finding, timeout, &target);
+            let replay = shell::replay_line(&settings.folder, finding, summary);
             let evidence = evidence(&finding.frames, &finding.output);
             output.part(&format!("finding {}\n{evidence}  replay it with:\n    {replay}", describe(finding)));
         }
     });
     terminal::clear_status();
-    Ok(summary?)
-}
-
-pub fn replay_line(folder: &Path, finding: &Finding, timeout: Duration, target: &TargetOptions) -> String {
-    let from_seeds = (timeout != DEFAULT_TIMEOUT).then_some(timeout.as_millis() as u64);
-    let target = TargetOptions { timeout: target.timeout.or(from_seeds), ..target.clone() };
-    let file = folder.join(&finding.file);
-    let start: [OsString; 3] = [shell::own_name(), "replay".into(), std::path::absolute(&file).unwrap_or(file).into()];
-    shell::line(start.into_iter().chain(target.replay_words()))
+    let summary = summary?;
+    write_file(&settings.folder.join(sarif::FILE), sarif::render(&summary, &settings.folder).as_bytes())?;
+    Ok(summary)
 }
 
 fn describe(finding: &Finding) -> String {
-    let standing = match finding {
-        Finding { fixed: true, .. } => "no longer happens",
-        Finding { confirmed: true, .. } => "confirmed natively",
-        _ => "from the snapshot only",
-    };
-    let (headline, known) =
-        (headline(&finding.kind, finding.function.as_deref()), if finding.known { ", known" } else { "" });
-    format!("{}: {headline} ({standing}{known})", finding.id)
+    format!("{}: {} ({})", finding.id, headline(&finding.kind, finding.function.as_deref()), standing(finding))
 }
 
 fn status_line(summary: &Summary) -> String {
@@ -150,11 +143,8 @@ fn counts(summary: &Summary, rate: f64) -> String {
 pub fn closing_words(summary: &Summary, folder: &Path) -> String {
     let mut lines = vec![format!("stopped after {:.1} s: {}", summary.seconds, counts(summary, summary.execs_per_sec))];
     lines.extend(summary.findings.iter().map(|finding| format!("  {}", describe(finding))));
-    if !summary.refused.is_empty() {
-        let calls: Vec<_> =
-            summary.refused.iter().map(|(call, &count)| format!("{call} ({})", HumanCount(count))).collect();
-        lines.push(format!("refused: {}", calls.join(", ")));
-    }
+    lines.extend((!summary.refused.is_empty()).then(|| format!("refused: {}", dashboard::refused(summary))));
+    lines.extend(summary.diagnosis.iter().map(|remark| format!("coverage has stalled: {remark}")));
     lines.push(format!("the campaign is in {}", folder.display()));
     lines.join("\n")
 }

@@ -2,16 +2,20 @@
 
 pub mod bench;
 pub mod demo;
+pub mod distill;
 pub mod doctor;
 pub mod fuzz;
 pub mod protocol;
 pub mod record;
 pub mod replay;
+pub mod report;
 pub mod show;
 
 use std::ffi::OsString;
 
 use anyhow::Context;
+
+use crate::wording::{counted, headline};
 
 /// The exit status.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,11 +27,6 @@ pub enum Status {
 
 const SHOWN_FRAMES: usize = 16;
 
-/// `segv in on_resize`.
-fn headline(kind: &str, function: Option<&str>) -> String {
-    function.map_or(kind.to_owned(), |function| format!("{kind} in {function}"))
-}
-
 /// The stack, and the target's last output. Each entry takes one line, whatever the target put in it.
 fn evidence(frames: &[String], output: &[String]) -> String {
     let numbered = frames.iter().take(SHOWN_FRAMES).enumerate();
@@ -35,14 +34,6 @@ fn evidence(frames: &[String], output: &[String]) -> String {
     lines.extend((frames.len() > SHOWN_FRAMES).then(|| "...".into()));
     lines.extend(output.iter().map(|line| format!("| {line}")));
     lines.iter().map(|line| format!("    {line}\n")).collect()
-}
-
-/// `1 finding`, `2 findings`.
-fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{} {noun}s", indicatif::HumanCount(count)),
-    }
 }
 
 /// The command that runs one of the targets in this binary.

@@ -1,12 +1,14 @@
 //! `ipcsnap replay`.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use ipcsnap_engine::{Outcome, Replay, Setup, describe_end};
+use ipcsnap_engine::{KnownBugs, Outcome, Replay, describe_end, write_file};
 use serde_json::{Value, json};
 
 use super::{Status, counted, evidence, headline};
+use crate::report::junit;
 use crate::target::TargetOptions;
 use crate::terminal::{self, Output};
 
@@ -20,55 +22,110 @@ pub struct Arguments {
     /// Play on the real kernel, with no snapshot and no agent
     #[arg(long)]
     native: bool,
+    /// Findings that do not count: a campaign folder, sequence files, or a list of ids
+    #[arg(long, value_name = "PATH")]
+    known: Vec<PathBuf>,
+    /// Write the outcomes as a JUnit test suite too
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     #[command(flatten)]
     target: TargetOptions,
 }
 
-pub fn run(Arguments { path, native, target }: Arguments, output: Output) -> Result<Status> {
-    let setup = target.resolve()?.setup()?;
+/// A file that was played, or could not be.
+struct Played {
+    path: PathBuf,
+    replay: ipcsnap_engine::Result<Replay>,
+    is_known: bool,
+    time: Duration,
+}
+
+pub fn run(Arguments { path, native, known, junit, target }: Arguments, output: Output) -> Result<Status> {
+    let (setup, mut known) = (target.resolve()?.setup()?, KnownBugs::read(&known)?);
     terminal::set_status("launching the target");
-    if path.is_dir() {
-        return replay_folder(&setup, &path, native, output);
-    }
-    let replay = ipcsnap_engine::replay(&setup, &path, native)?;
-    let mut text: String = (1..).zip(&replay.replies).filter(|(_, reply)| !reply.is_empty()).map(reply_line).collect();
-    text += &format!("{}\n", verdict(&replay));
-    if let Outcome::Fault(fault) = &replay.outcome {
-        text += &evidence(&fault.listing(), &fault.last_words());
-    }
-    output.result(&value(&replay), &text)?;
-    Ok(status(&replay))
-}
-
-/// A file that cannot be read does not keep the others from being played.
-fn replay_folder(setup: &Setup, folder: &Path, native: bool, output: Output) -> Result<Status> {
-    let (mut values, mut statuses) = (Vec::new(), Vec::new());
-    for path in ipcsnap_engine::finding_files(folder)? {
-        let (mut value, text, status) = match ipcsnap_engine::replay(setup, &path, native) {
-            Ok(replay) => (value(&replay), verdict(&replay), status(&replay)),
-            Err(error @ ipcsnap_engine::Error::Target(_)) => return Err(error.into()),
-            Err(error) => {
-                (json!({ "outcome": "error", "error": error.to_string() }), error.to_string(), Status::Failed)
-            }
+    let is_folder = path.is_dir();
+    let mut all = Vec::new();
+    for path in if is_folder { ipcsnap_engine::finding_files(&path)? } else { vec![path.clone()] } {
+        let start = Instant::now();
+        let replay = match ipcsnap_engine::replay(&setup, &path, native) {
+            // A file that cannot be read does not keep the others from being played.
+            Err(error) if !is_folder || matches!(error, ipcsnap_engine::Error::Target(_)) => return Err(error.into()),
+            replay => replay,
         };
-        output.part(&format!("{}: {text}", path.display()));
-        value["file"] = path.to_string_lossy().into();
-        values.push(value);
-        statuses.push(status);
+        let is_known = match &replay {
+            Ok(Replay { outcome: Outcome::Fault(fault), .. }) => known.cover(&setup, &path, fault)?,
+            _ => false,
+        };
+        let played = Played { path, replay, is_known, time: start.elapsed() };
+        if is_folder {
+            output.part(&format!("{}: {}", played.path.display(), played.verdict()));
+        }
+        all.push(played);
     }
-    let [clean, found, failed] = [Status::Clean, Status::Finding, Status::Failed]
-        .map(|kind| statuses.iter().filter(|&&status| status == kind).count());
-    let text =
-        format!("{}: {found} reproduced, {clean} ok, {failed} stale or unreadable", counted(values.len(), "sequence"));
-    output.result(&values, &text)?;
-    Ok([Status::Finding, Status::Failed].into_iter().find(|status| statuses.contains(status)).unwrap_or(Status::Clean))
+    if let Some(file) = junit {
+        let cases = Vec::from_iter(all.iter().map(|played| played.case(&path)));
+        write_file(&file, junit::render(&format!("ipcsnap replay {}", path.display()), &cases).as_bytes())?;
+    }
+    match &all[..] {
+        [played @ Played { replay: Ok(replay), .. }] if !is_folder => {
+            let replies = (1..).zip(&replay.replies).filter(|(_, reply)| !reply.is_empty()).map(reply_line);
+            let text = format!("{}{}\n{}", String::from_iter(replies), played.verdict(), played.evidence());
+            output.result(&played.value(), &text)?;
+        }
+        _ => output.result(&Vec::from_iter(all.iter().map(Played::value)), &totals(&all))?,
+    }
+    let is_among = |status: &Status| all.iter().any(|played| played.status() == *status);
+    Ok([Status::Finding, Status::Failed].into_iter().find(is_among).unwrap_or(Status::Clean))
 }
 
-fn status(replay: &Replay) -> Status {
-    match replay.outcome {
-        Outcome::Ok(_) => Status::Clean,
-        Outcome::Fault(_) => Status::Finding,
-        Outcome::Stale(_) => Status::Failed,
+fn totals(all: &[Played]) -> String {
+    let known = all.iter().filter(|played| played.is_known).count();
+    let [clean, found, failed] = [Status::Clean, Status::Finding, Status::Failed]
+        .map(|status| all.iter().filter(|played| played.status() == status).count());
+    let (sequences, ok) = (counted(all.len(), "sequence"), clean - known);
+    format!("{sequences}: {found} reproduced, {known} known, {ok} fixed or ok, {failed} stale or unreadable")
+}
+
+impl Played {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.replay.as_ref().ok().map(|replay| &replay.outcome)
+    }
+
+    fn status(&self) -> Status {
+        match self.outcome() {
+            Some(Outcome::Fault(_)) if !self.is_known => Status::Finding,
+            Some(Outcome::Stale(_)) | None => Status::Failed,
+            Some(_) => Status::Clean,
+        }
+    }
+
+    fn verdict(&self) -> String {
+        self.replay.as_ref().map_or_else(ToString::to_string, verdict) + if self.is_known { " (known)" } else { "" }
+    }
+
+    fn evidence(&self) -> String {
+        let Some(Outcome::Fault(fault)) = self.outcome() else { return String::new() };
+        evidence(&fault.listing(), &fault.last_words())
+    }
+
+    fn value(&self) -> Value {
+        let mut value =
+            self.replay.as_ref().map_or_else(|error| json!({ "outcome": "error", "error": error.to_string() }), value);
+        (value["file"], value["known"]) = (self.path.to_string_lossy().into(), self.is_known.into());
+        value
+    }
+
+    fn case(&self, given: &Path) -> junit::Case {
+        let kind = self.value()["outcome"].as_str().unwrap_or_default().to_owned();
+        let trouble = junit::Trouble { kind, message: self.verdict(), details: self.evidence() };
+        let verdict = match self.status() {
+            Status::Clean if self.is_known => junit::Verdict::Skipped(trouble),
+            Status::Clean => junit::Verdict::Passed,
+            Status::Finding => junit::Verdict::Failure(trouble),
+            Status::Failed => junit::Verdict::Error(trouble),
+        };
+        let name = self.path.strip_prefix(given).ok().filter(|_| self.path != given).unwrap_or(&self.path);
+        junit::Case { name: name.to_string_lossy().into(), time: self.time, verdict }
     }
 }
 

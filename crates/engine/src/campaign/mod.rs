@@ -2,6 +2,7 @@
 
 mod admit;
 mod begin;
+mod census;
 mod chores;
 mod diagnosis;
 mod faults;
@@ -84,7 +85,7 @@ pub fn run_job(settings: &Settings, observer: &mut dyn FnMut(Event)) -> Result<S
     let (mut campaign, seeds) = Campaign::open(settings, observer)?;
     let outcome = campaign.begin(seeds).and_then(|()| campaign.mutate());
     let summary = campaign.publish_last();
-    match outcome {
+    match outcome.and_then(|()| campaign.take_census()) {
         Err(error) if !error.is_interruption() => Err(error),
         _ => summary,
     }

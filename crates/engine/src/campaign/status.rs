@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Campaign, Event};
 use crate::executor::Executor;
 use crate::folder::{Job, Progress, unix_time};
-use crate::{Kind, Result, Summary};
+use crate::{DEFAULT_TIMEOUT, Kind, Result, Summary};
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_SUMMARY: u64 = 4;
@@ -127,6 +127,13 @@ impl Campaign<'_> {
         }
     }
 
+    /// With the timeout, if the seeds have set it.
+    pub(super) fn replay_options(&self) -> String {
+        let (timeout, given) = (self.executor.hang_timeout(), &self.settings.replay_options);
+        let is_implied = self.settings.setup.timeout.is_some() || timeout == DEFAULT_TIMEOUT;
+        if is_implied { given.clone() } else { format!("--timeout {} {given}", timeout.as_millis()) }
+    }
+
     pub(super) fn summary(&self) -> Summary {
         let (earlier, totals) = (&self.status.earlier, self.executor.totals());
         let (seconds, executions) = (self.status.seconds(), self.status.executions(&self.executor));
@@ -156,12 +163,12 @@ impl Campaign<'_> {
             jobs: vec![Job {
                 name: self.settings.name.clone(),
                 running: true,
-                core: None,
+                core: self.chores.placement.core(),
                 executions,
                 recent_execs_per_sec: self.status.progress.recent_execs_per_sec,
                 edges: self.queue.block_count(),
             }],
-            replay_options: self.settings.replay_options.clone(),
+            replay_options: self.replay_options(),
             progress: Progress {
                 pending: self.queue.pending(),
                 max_depth: self.queue.entries().iter().map(|entry| entry.depth).max().unwrap_or(0),

@@ -76,6 +76,9 @@ impl Campaign<'_> {
         if Fault::of(&report).is_some_and(|fault| fault.kind == Kind::Hang) {
             return Ok(());
         }
+        if self.chores.traffic.samples <= 16 || self.chores.traffic.samples.is_power_of_two() {
+            self.chores.traffic.late_libraries.extend(self.executor.snapshot().late_libraries());
+        }
         let read = report.messages_read as usize;
         // The conversation ended over the last message that was read whole, or over the start of the next.
         let ended_over_last = is_rejection(&report.end)

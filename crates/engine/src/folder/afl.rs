@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Summary, plain};
+use super::{Moment, Summary, plain};
 use crate::Kind;
 
 pub const PLOT_HEADING: &str = "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, \
@@ -59,6 +59,12 @@ pub fn plot_point(summary: &Summary) -> String {
         &summary.edges,
     ];
     columns.map(ToString::to_string).join(", ") + "\n"
+}
+
+pub fn read_plot_point(line: &str) -> Option<Moment> {
+    let [seconds, .., rate, _, edges] = <[&str; 13]>::try_from(Vec::from_iter(line.split(',').map(str::trim))).ok()?;
+    let execs_per_sec = rate.parse().ok().filter(|rate: &f64| rate.is_finite())?;
+    Some(Moment { seconds: seconds.parse().ok()?, execs_per_sec, edges: edges.parse().ok()? })
 }
 
 fn coverage(summary: &Summary) -> String {

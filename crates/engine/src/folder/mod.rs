@@ -1,7 +1,9 @@
 //! The campaign folder, laid out as AFL++'s: each job has an instance in it, a folder under the job's name.
 
 mod afl;
+mod history;
 mod overview;
+mod reach;
 mod summary;
 
 use std::fs::{self, File, TryLockError};
@@ -9,8 +11,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use history::{Moment, history};
 use ipcsnap_message::SequenceFile;
 pub use overview::{Overview, overall_summary};
+pub use reach::{Reach, ReachedFile};
 pub use summary::{Job, MessageType, Progress, Summary};
 
 use crate::files::{files_at, read_file, write_file};
@@ -23,6 +27,7 @@ pub const DEFAULT_NAME: &str = "default";
 const SETUP: &str = "fuzzer_setup";
 const SETUP_HEADING: &str = "# ipcsnap campaign\n";
 const PLOT: &str = "plot_data";
+const REACH: &str = "coverage.json";
 const CLAIMS: &str = ".claims";
 
 #[derive(Clone, Copy)]
@@ -183,6 +188,10 @@ impl Folder {
         Ok(moved)
     }
 
+    pub fn publish_reach(&self, reach: &Reach) -> Result<()> {
+        write_file(&self.own(REACH), &serde_json::to_vec(reach).expect("it has only strings for keys"))
+    }
+
     pub fn publish(&self, summary: &Summary, with_plot_point: bool) -> Result<()> {
         write_summary(&self.own(SUMMARY), summary)?;
         // `afl-whatsup` divides by both.
@@ -206,6 +215,17 @@ fn write_summary(path: &Path, summary: &Summary) -> Result<()> {
 
 fn summary_of(root: &Path, instance: &str) -> Option<serde_json::Result<Summary>> {
     Some(serde_json::from_slice(&read_file(&root.join(instance).join(SUMMARY)).ok()?))
+}
+
+/// What each job has reached, the latest first.
+pub fn reaches(root: &Path) -> Vec<Reach> {
+    let mut paths = Vec::from_iter(instances(root).into_iter().map(|name| root.join(name).join(REACH)));
+    paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()));
+    let read = |path: &PathBuf| {
+        let reach = serde_json::from_slice(&read_file(path).ok()?);
+        reach.inspect_err(|error| tracing::warn!("{path:?} is damaged ({error}), so it is passed over")).ok()
+    };
+    paths.iter().filter_map(read).collect()
 }
 
 pub fn is_campaign(root: &Path) -> bool {
@@ -253,7 +273,7 @@ pub fn stored(root: &Path, instance: &str, shelf: Shelf) -> Result<Vec<Stored>> 
 pub fn finding_files(root: &Path) -> Result<Vec<PathBuf>> {
     if !is_campaign(root) {
         let files = files_at(root)?;
-        return if files.is_empty() { Err(Error::NotACampaign(root.to_owned())) } else { Ok(files) };
+        return if files.is_empty() { Err(Error::NoSequence(root.to_owned())) } else { Ok(files) };
     }
     Ok(instances(root).iter().flat_map(|name| faults(root, name)).map(|file| root.join(file.name)).collect())
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::{SUMMARY, Summary, instances, summary_of, unix_time, write_summary};
-use crate::{Finding, Result};
+use crate::{Error, Finding, Result};
 
 /// A job of another process that has said nothing for this many seconds is no longer running.
 const SILENCE: u64 = 30;
@@ -48,13 +48,14 @@ impl Overview {
     }
 }
 
-/// Of a folder in which this process runs no job. `None` if no job has written anything yet.
-pub fn overall_summary(root: &Path) -> Option<Summary> {
+/// Of a folder in which this process runs no job.
+pub fn overall_summary(root: &Path) -> Result<Summary> {
     let all = summaries(root, instances(root).iter());
-    let latest = all.iter().map(|summary| summary.progress.started).max()?;
+    let latest = all.iter().map(|summary| summary.progress.started).max();
+    let latest = latest.ok_or_else(|| Error::NotACampaign(root.to_owned()))?;
     // Jobs that ended before the latest began may have run another build.
     let (current, earlier): (Vec<_>, _) = all.into_iter().partition(|summary| summary.progress.updated >= latest);
-    Some(merge(&Vec::from_iter(&current), &earlier))
+    Ok(merge(&Vec::from_iter(&current), &earlier))
 }
 
 fn summaries<'a>(root: &Path, names: impl Iterator<Item = &'a String>) -> Vec<Summary> {

@@ -186,6 +186,21 @@ impl Code {
         }
     }
 
+    pub fn address_of(&self, block: Block) -> Option<u64> {
+        let (offset, pieces) = (u64::from(*self.offsets.get(block.index())?), &self.layout.segments);
+        let piece = pieces.get(pieces.partition_point(|piece| piece.offset <= offset).checked_sub(1)?)?;
+        Some(piece.start + offset - piece.offset)
+    }
+
+    /// Arms those of `blocks` that are covered, or disarms them again.
+    pub fn arm_among_covered(&mut self, blocks: &[Block], armed: bool) {
+        for &block in blocks {
+            if block.index() < self.offsets.len() && self.is_covered[block.index()] {
+                self.set(block, armed);
+            }
+        }
+    }
+
     /// Arms the covered blocks for a trace, or disarms them after it.
     pub fn arm_covered(&mut self, armed: bool) {
         (0..self.covered.len()).for_each(|index| self.set(self.covered[index], armed));

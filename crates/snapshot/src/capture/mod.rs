@@ -8,6 +8,7 @@ mod keeper;
 mod link;
 mod observe;
 mod options;
+mod places;
 mod probes;
 mod stack;
 mod threads;
