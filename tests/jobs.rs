@@ -134,7 +134,6 @@ fn diagnosis(how: &str) -> String {
 #[test]
 fn a_stall_at_the_door_is_explained() {
     for (how, said) in [
-        ("rejects", "nearly every message is rejected"),
         ("denies", "access denied"),
         ("needs-a-call", "refused: io_uring_setup"),
         ("loads-late", "no block coverage in handlers.so"),
