@@ -6,6 +6,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Each message names the cause and the next step.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("{path:?} is no dictionary in AFL's format: {cause}")]
+    BadDictionary { path: PathBuf, cause: String },
     #[error(transparent)]
     Target(#[from] ipcsnap_snapshot::Error),
     #[error("could not {action} {path:?}: {cause}")]

@@ -4,32 +4,46 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use ipcsnap_message::Sequence;
+use ipcsnap_message::{Sequence, Step};
 use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace};
+use ipcsnap_snapshot::{Comparisons, Site, states};
 
+use crate::feedback::kind_of;
 use crate::setup::Launcher;
-
+use crate::translate;
 use crate::{Error, Result};
 
 /// So many losses, each within `QUIET_RUNS` of the one before, end the campaign.
 const MAX_LOSSES: u32 = 10;
 const QUIET_RUNS: u64 = 1000;
+/// So many mutants, and all that probes see of them, fit in the ring.
+const COMPARED_AT_ONCE: usize = 8;
 
 /// Sequences to be played in order. Their buffers are used again by the next batch.
 #[derive(Default)]
 pub struct Batch {
     sequences: Vec<Sequence>,
     unplayed: Range<usize>,
-    timeout: Duration,
+    /// The program of the steps that all the sequences begin with, if it is worth a snapshot, and their number.
+    prefix: Vec<u8>,
+    shared_steps: usize,
+    /// Whether the snapshot may hold another batch, and another prefix.
+    is_new: bool,
+    has_new_prefix: bool,
 }
 
 impl Batch {
-    pub fn refill(&mut self, count: usize, timeout: Duration, fill: impl FnMut(&mut Sequence)) {
+    pub fn share_prefix(&mut self, steps: &[Step]) {
+        translate::write_steps(steps, &mut self.prefix);
+        (self.shared_steps, self.has_new_prefix) = (steps.len(), true);
+    }
+
+    pub fn refill(&mut self, count: usize, fill: impl FnMut(&mut Sequence)) {
         if self.sequences.len() < count {
             self.sequences.resize_with(count, Sequence::default);
         }
         self.sequences[..count].iter_mut().for_each(fill);
-        (self.unplayed, self.timeout) = (0..count, timeout);
+        (self.unplayed, self.is_new) = (0..count, true);
     }
 
     pub fn first(&self) -> Option<&Sequence> {
@@ -45,6 +59,8 @@ impl Batch {
 #[derive(Clone, Default)]
 pub struct Totals {
     pub runs: u64,
+    /// Those that began after a prefix.
+    pub prefix_runs: u64,
     pub messages: u64,
     pub restarts: u64,
     pub refused: BTreeMap<String, u64>,
@@ -56,6 +72,7 @@ pub struct Executor {
     snapshot: Snapshot,
     covered: HashSet<Block>,
     program: Vec<u8>,
+    kinds: Vec<u8>,
     /// The part of the batch that the snapshot holds.
     loaded: Option<Range<usize>>,
     /// `messages` and `refused` are those of earlier launches.
@@ -72,6 +89,7 @@ impl Executor {
             launcher,
             covered: HashSet::new(),
             program: Vec::new(),
+            kinds: Vec::new(),
             loaded: None,
             totals: Totals::default(),
             messages_aside: 0,
@@ -102,16 +120,24 @@ impl Executor {
     }
 
     /// Plays on until a run is notable; `None` when the batch is done. The index is into `batch`.
-    pub fn play(&mut self, batch: &mut Batch) -> Result<Option<Notable>> {
+    pub fn play(&mut self, batch: &mut Batch, timeout: Duration) -> Result<Option<Notable>> {
+        if std::mem::take(&mut batch.is_new) {
+            self.loaded = None;
+        }
+        if std::mem::take(&mut batch.has_new_prefix) || batch.shared_steps == 0 {
+            self.snapshot.drop_prefix();
+        }
         while !batch.unplayed.is_empty() {
+            self.hold_prefix(batch)?;
+            self.snapshot.set_timeout(timeout);
             let loaded = self.loaded.take().unwrap_or_else(|| self.load(batch));
-            self.snapshot.set_timeout(batch.timeout);
             let played = self.snapshot.play_batch();
             // Which run lost the target is not known, so the rest of the batch goes with it.
             let Some(notable) = self.survive(played)? else { break };
             let notable = notable.map(|notable| Notable { index: loaded.start + notable.index, ..notable });
             let next = notable.as_ref().map_or(loaded.end, |notable| notable.index + 1);
             self.totals.runs += (next - batch.unplayed.start) as u64;
+            self.totals.prefix_runs += if batch.shared_steps > 0 { (next - batch.unplayed.start) as u64 } else { 0 };
             batch.unplayed.start = next;
             self.loaded = (next < loaded.end).then_some(loaded);
             if notable.is_some() {
@@ -121,12 +147,31 @@ impl Executor {
         Ok(None)
     }
 
+    /// Where the state after the prefix cannot be kept, the sequences are played whole.
+    fn hold_prefix(&mut self, batch: &mut Batch) -> Result<()> {
+        if batch.shared_steps > 0 && !self.snapshot.holds_prefix() {
+            // A busy machine must not decide this.
+            self.snapshot.set_timeout(self.hang_timeout());
+            let held = if self.launcher.options.live { Ok(false) } else { self.snapshot.hold_prefix(&batch.prefix) };
+            if self.survive(held)? != Some(true) {
+                (batch.shared_steps, self.loaded) = (0, None);
+            }
+        }
+        Ok(())
+    }
+
     /// Hands over as much of the batch as fits. A sequence that would never fit is passed over.
     fn load(&mut self, batch: &mut Batch) -> Range<usize> {
         self.snapshot.clear_batch();
         for index in batch.unplayed.clone() {
-            self.launcher.write_program(&batch.sequences[index], &mut self.program);
-            if !self.snapshot.push(&self.program) {
+            let steps = &batch.sequences[index].steps[batch.shared_steps..];
+            match batch.shared_steps {
+                0 => self.launcher.write_program(&batch.sequences[index], &mut self.program),
+                _ => translate::write_steps(steps, &mut self.program),
+            }
+            self.kinds.clear();
+            self.kinds.extend(steps.iter().filter_map(Step::send).map(kind_of));
+            if !self.snapshot.push_with_kinds(&self.program, &self.kinds) {
                 if index > batch.unplayed.start {
                     return batch.unplayed.start..index;
                 }
@@ -138,12 +183,50 @@ impl Executor {
 
     /// Plays one sequence as a batch would. That is much cheaper than a trace, as only new blocks trap.
     pub fn probe(&mut self, sequence: &Sequence) -> Result<Option<Notable>> {
+        self.probe_with_kinds(sequence, &[], self.hang_timeout())
+    }
+
+    fn probe_with_kinds(&mut self, sequence: &Sequence, kinds: &[u8], timeout: Duration) -> Result<Option<Notable>> {
         self.loaded = None;
-        let played = self.aside(sequence, self.hang_timeout(), |snapshot, program| {
+        let played = self.aside(sequence, timeout, |snapshot, program| {
+            snapshot.drop_prefix();
             snapshot.clear_batch();
-            if snapshot.push(program) { snapshot.play_batch() } else { Ok(None) }
+            if snapshot.push_with_kinds(program, kinds) { snapshot.play_batch() } else { Ok(None) }
         });
         Ok(played?.flatten())
+    }
+
+    /// Plays the run of a batch that was cut off once more, and counts this one in its place.
+    pub fn play_again(&mut self, batch: &Batch, cut_off: &Notable, timeout: Duration) -> Result<Option<Notable>> {
+        let (sequence, aside, restarts) = (batch.get(cut_off.index), self.messages_aside, self.totals.restarts);
+        let notable = self.probe_with_kinds(sequence, &Vec::from_iter(sequence.sends().map(kind_of)), timeout)?;
+        if self.totals.restarts == restarts {
+            self.messages_aside = aside + u64::from(cut_off.report.messages_read);
+        }
+        Ok(notable.map(|notable| Notable { index: cut_off.index, ..notable }))
+    }
+
+    pub fn state_table(&mut self) -> &mut [u8; states::SIZE] {
+        self.snapshot.state_table()
+    }
+
+    /// The comparisons in these blocks, sorted if the blocks are.
+    pub fn sites_in(&mut self, blocks: &[Block]) -> Vec<Site> {
+        self.snapshot.sites_in(blocks)
+    }
+
+    /// What each sequence compares at `sites`; nothing if the target was lost.
+    pub fn compare(&mut self, sequences: &[Sequence], sites: &[Site], timeout: Duration) -> Result<Vec<Comparisons>> {
+        let mut runs = Vec::new();
+        for sequences in sequences.chunks(COMPARED_AT_ONCE) {
+            let programs = Vec::from_iter(sequences.iter().map(|sequence| self.launcher.program_of(sequence)));
+            let programs = Vec::from_iter(programs.iter().map(Vec::as_slice));
+            self.snapshot.set_timeout(timeout);
+            let played = self.snapshot.compare(&programs, sites);
+            let Some(played) = self.survive(played)? else { return Ok(Vec::new()) };
+            runs.extend(played);
+        }
+        Ok(runs)
     }
 
     /// `None` if the run lost the target.
@@ -200,7 +283,8 @@ impl Executor {
         if (self.totals.restarts + 1).is_power_of_two() {
             tracing::warn!("restart {} of the target: {cause}", self.totals.restarts + 1);
         }
-        let snapshot = self.launcher.snapshot()?;
+        let mut snapshot = self.launcher.snapshot()?;
+        snapshot.state_table().copy_from_slice(self.snapshot.state_table());
         self.totals = Totals { restarts: self.totals.restarts + 1, ..self.totals() };
         (self.snapshot, self.loaded, self.messages_aside) = (snapshot, None, 0);
         self.snapshot.cover(&Vec::from_iter(self.covered.iter().copied()));

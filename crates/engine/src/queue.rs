@@ -12,7 +12,13 @@ use ipcsnap_snapshot::Block;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-pub const RUNS_PER_TURN: usize = 128;
+const RUNS_PER_TURN: u64 = 128;
+/// What a run costs besides its calls.
+pub const COST_OF_RESET: u64 = 16;
+/// From this many steps on, most of an entry's turns change only its last ones. Such a turn is longer, to pay for
+/// the snapshot after its prefix.
+const LONG_SEQUENCE: usize = 12;
+const RUNS_PER_PREFIX: u64 = 512;
 /// A run that is cut off by the timeout, or uses up its stack or memory, takes about as long as this many others.
 const RUNS_PER_TIMEOUT: u64 = 1000;
 /// An entry that has been there for a tenth of the campaign gets ten times its share, and so on up to this.
@@ -28,6 +34,10 @@ pub struct Entry {
     pub depth: u32,
     pub cost: u64,
     pub messages_read: u32,
+    /// The receiver switched between threads.
+    pub has_threads: bool,
+    /// It passes comparisons that others fail, though it has no block of its own.
+    pub is_deep: bool,
     /// The receiver exited or hung up.
     pub rejected: bool,
     /// Of its replies and blocks; `None` for a seed that faults.
@@ -38,6 +48,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn cost_after(&self, kept: usize) -> u64 {
+        self.cost - self.cost * kept as u64 / self.sequence.steps.len().max(1) as u64
+    }
+
     /// Parsers have many ways to fail, so such entries are often most of the queue, and little lies behind them.
     fn is_dead_end(&self) -> bool {
         self.rejected && self.messages_read <= 1
@@ -58,6 +72,11 @@ struct Standing {
 #[derive(Clone, Copy)]
 pub struct Turn {
     pub parent: usize,
+    /// How many of its steps all the mutants share.
+    pub kept: usize,
+    pub runs: u64,
+    /// About what they will cost.
+    pub work: u64,
     /// Entries found during a turn are no donors in it, so it does not matter how it is cut into batches.
     donors: usize,
     by_stride: bool,
@@ -160,7 +179,22 @@ impl Queue {
             self.level = charge;
             index
         });
-        Turn { parent, donors: self.entries.len(), by_stride: reserved.is_none() }
+        let kept = self.choose_prefix(parent);
+        let (entry, runs) = (&self.entries[parent], if kept > 0 { RUNS_PER_PREFIX } else { RUNS_PER_TURN });
+        let work = runs * (COST_OF_RESET + entry.cost_after(kept));
+        Turn { parent, kept, runs, work, donors: self.entries.len(), by_stride: reserved.is_none() }
+    }
+
+    /// A trimmed entry needs all its steps for what the last ones do, so a change to an early one mostly loses that.
+    fn choose_prefix(&mut self, index: usize) -> usize {
+        let steps = &self.entries[index].sequence.steps;
+        if steps.len() < LONG_SEQUENCE || self.random.random_ratio(1, 8) {
+            return 0;
+        }
+        let reach = [1, 1, 1, 2, 2, 4, 4, steps.len() / 2][self.random.random_range(0..8)];
+        let most = steps.len() - self.random.random_range(1..=reach);
+        // The receiver is idle only after a message that is waited for.
+        steps[..most].iter().rposition(|step| step.send().is_some_and(|send| send.wait)).map_or(0, |last| last + 1)
     }
 
     /// Of a few entries, the one that the receiver read most of.
@@ -180,19 +214,21 @@ impl Queue {
         let lost_runs = timeouts * RUNS_PER_TIMEOUT;
         self.standings[turn.parent].turns += 1;
         if !turn.by_stride {
-            let seeds_worth = self.entries[turn.parent].cost / self.mean_seed_cost().unwrap_or(u64::MAX);
-            self.standings[turn.parent].suspended = seeds_worth.saturating_sub(1) + lost_runs / RUNS_PER_TURN as u64;
+            let seeds_worth = self.entries[turn.parent].cost_after(turn.kept) * (turn.runs / RUNS_PER_TURN)
+                / self.mean_seed_cost().unwrap_or(u64::MAX);
+            self.standings[turn.parent].suspended = seeds_worth.saturating_sub(1) + lost_runs / RUNS_PER_TURN;
             return;
         }
         // A mutant costs more than a tiny parent does: it has a reset, and messages from others.
-        let cost = 1.0 + self.entries[turn.parent].cost as f64 / self.usual_cost();
-        let charge = cost * (RUNS_PER_TURN as u64 + lost_runs) as f64 / self.promise(turn.parent);
+        let cost = 1.0 + self.entries[turn.parent].cost_after(turn.kept) as f64 / self.usual_cost();
+        let charge = cost * (turn.runs + lost_runs) as f64 / self.promise(turn.parent);
         self.charges.push(Reverse((self.level + charge.ceil() as u64, turn.parent)));
     }
 
     fn promise(&self, index: usize) -> f64 {
         let standing = &self.standings[index];
         let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
+        let rarest = rarest.or(self.entries[index].is_deep.then_some(4));
         let rarity = 1.0 / rarest.map_or(self.entries.len() as f64, f64::from).sqrt();
         let catch_up = (self.turns as f64 / (self.turns - standing.added_at) as f64).min(MAX_CATCH_UP);
         let welcome = match &self.entries[index] {

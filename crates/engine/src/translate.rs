@@ -5,9 +5,13 @@ use ipcsnap_snapshot::{self as snapshot, Channel, PassedDescriptor, program};
 
 /// Replaces what `out` holds, so that one buffer serves every run.
 pub fn write_program(sequence: &Sequence, out: &mut Vec<u8>) {
+    write_steps(&sequence.steps, out);
+}
+
+pub fn write_steps(steps: &[Step], out: &mut Vec<u8>) {
     out.clear();
     let mut writer = program::Writer(out);
-    sequence.steps.iter().for_each(|step| write_step(&mut writer, step));
+    steps.iter().for_each(|step| write_step(&mut writer, step));
 }
 
 pub fn write_step(writer: &mut program::Writer, step: &Step) {

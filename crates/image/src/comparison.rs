@@ -1,6 +1,6 @@
 //! The comparisons of a basic block, and the stubs by which the agent sees their operands.
 
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use ipcsnap_agent::abi::probe::{CALL_BYTES, Operand, Patch, RED_ZONE};
 use ipcsnap_agent::world::context::{R8, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 
@@ -21,8 +21,10 @@ const INT3: u8 = 0xcc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
     /// Of two integers. The code has subtracted `bias` from the first just before.
+    /// If `is_ordered`, what matters is which is less.
     Integers {
         bias: u64,
+        is_ordered: bool,
     },
     /// The same, as the bounds check of a jump table.
     Switch {
@@ -81,7 +83,7 @@ pub(crate) fn in_block(code: &Span, bias: u64, block: std::ops::Range<u64>) -> V
             || (is_direct && after.iter().take(LOOK_AHEAD).any(tests_result));
         let reading = if is_call { Some(call()) } else { read(instruction, before, after) };
         let Some((mut test, operands, width)) = reading else { continue };
-        if let (Test::Integers { bias }, Operand::Constant { .. }, Some(branch)) = (test, operands[1], after.last())
+        if let (Test::Integers { bias, .. }, Operand::Constant { .. }, Some(branch)) = (test, operands[1], after.last())
             && branch.is_jcc_short_or_near()
             && instruction.mnemonic() == Mnemonic::Cmp
             && [branch.next_ip(), branch.near_branch_target()].into_iter().any(jumps_by_table)
@@ -115,15 +117,19 @@ fn call() -> (Test, [Operand; 2], u8) {
 
 fn read(instruction: &Instruction, before: &[Instruction], after: &[Instruction]) -> Option<(Test, [Operand; 2], u8)> {
     use Mnemonic::{Cmp, Pcmpeqb, Pxor, Sub, Vpcmpeqb, Vpxor, Xor};
-    let decides = |one: &Instruction| one.condition_code() != iced_x86::ConditionCode::None;
+    let decides = |one: &Instruction| one.condition_code() != ConditionCode::None;
     let next_flags = after.iter().take(LOOK_AHEAD).find(|one| decides(one) || one.rflags_modified() != 0);
     let is_tested_soon =
         || after.iter().take(2 * LOOK_AHEAD).any(|one| matches!(one.mnemonic(), Mnemonic::Ptest | Mnemonic::Vptest));
+    let condition = next_flags.map_or(ConditionCode::None, Instruction::condition_code);
+    let is_ordered = !matches!(condition, ConditionCode::None | ConditionCode::e | ConditionCode::ne);
     let (test, first) = match instruction.mnemonic() {
-        Cmp => (Test::Integers { bias: bias_of(instruction.op0_register(), before) }, 0),
-        Sub if next_flags.is_some_and(decides) => (Test::Integers { bias: 0 }, 0),
+        Cmp => (Test::Integers { bias: bias_of(instruction.op0_register(), before), is_ordered }, 0),
+        Sub if next_flags.is_some_and(decides) => (Test::Integers { bias: 0, is_ordered }, 0),
         // An inlined `memcmp` joins the differences of its words.
-        Xor if next_flags.is_some_and(decides) || is_joined(instruction, after) => (Test::Integers { bias: 0 }, 0),
+        Xor if next_flags.is_some_and(decides) || is_joined(instruction, after) => {
+            (Test::Integers { bias: 0, is_ordered }, 0)
+        }
         Pcmpeqb => (Test::Vectors, 0),
         Vpcmpeqb => (Test::Vectors, 1),
         Pxor if is_tested_soon() => (Test::Vectors, 0),

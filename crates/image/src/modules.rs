@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use object::{Object, ObjectSection};
+
 use crate::access::{self, Access};
 use crate::code_file::{CodeFile, build_of};
 use crate::comparison::{self, Comparison};
@@ -112,6 +114,11 @@ impl Modules {
             Some(Segment::new(module, area.range.clone(), code.address.wrapping_add(bias), code::analyze(module, code)))
         };
         self.areas.iter().filter_map(plan).collect()
+    }
+
+    /// The read-only data of the file whose code is at `address`.
+    pub fn constants(&self, address: u64) -> Option<&[u8]> {
+        self.locate(address)?.0.elf.object()?.section_by_name(".rodata")?.data().ok()
     }
 
     /// Those in the basic block that starts these addresses.

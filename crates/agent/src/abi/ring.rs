@@ -110,6 +110,8 @@ wire! {
         pub calls: u64,
         pub bytes_moved: u64,
         pub preempted: bool,
+        /// More than one thread ran.
+        pub has_threads: bool,
         /// In a batch the sieve has caught it. Any other run has its events, and the receiver's descriptors.
         pub is_suspect: bool,
         pub events: Vec<Event>,

@@ -305,6 +305,7 @@ impl Agent {
             calls: record.calls,
             bytes_moved: record.bytes_moved,
             preempted: record.preempted,
+            has_threads: record.switches > 1,
             is_suspect: false,
             events,
             descriptors,

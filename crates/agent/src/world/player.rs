@@ -52,6 +52,7 @@ pub struct Record {
     pub calls: u64,
     pub bytes_moved: u64,
     pub preempted: bool,
+    pub switches: u64,
 }
 
 /// The sender's ends. For a socket they are the same file, with a reference for each.

@@ -86,6 +86,7 @@ impl World {
             }
             if !self.scheduler.running {
                 let next = self.process().ready.pop_front()?;
+                self.record.switches += u64::from(next != self.scheduler.current);
                 self.scheduler = Scheduler {
                     current: next,
                     running: true,

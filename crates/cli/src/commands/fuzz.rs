@@ -44,6 +44,12 @@ pub struct Arguments {
     /// More seeds: sequence files, their text or raw bytes, or a folder of them
     #[arg(short, long, value_name = "PATH")]
     pub input: Vec<PathBuf>,
+    /// Words to put into messages: a dictionary in AFL's format, or a folder with a word in each file
+    #[arg(short = 'x', long, value_name = "DICT")]
+    pub dictionary: Vec<PathBuf>,
+    /// Play every run whole, also where many share a long prefix
+    #[arg(long)]
+    pub no_prefix_snapshots: bool,
     /// Findings that do not count: a campaign folder, sequence files, or a list of ids
     #[arg(long, value_name = "PATH")]
     pub known: Vec<PathBuf>,
@@ -84,6 +90,8 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
         inputs: arguments.input,
         corpora: Vec::new(),
         known: arguments.known,
+        dictionaries: arguments.dictionary,
+        prefixes: !arguments.no_prefix_snapshots,
         replay_options: shell::line(target.replay_words()),
         command_line: shell::line(std::env::args_os()),
     };

@@ -7,6 +7,7 @@ use ipcsnap_message::{Sequence, Trimmer};
 use ipcsnap_snapshot::{Block, Trace};
 
 use super::Campaign;
+use crate::feedback::States;
 use crate::folder::Shelf;
 use crate::queue::Entry;
 use crate::replay::is_rejection;
@@ -28,6 +29,40 @@ impl Campaign<'_> {
         self.executor.cover(new_blocks);
         let Some(mut measured) = measured else { return Ok(()) };
         measured.entry.unstable |= !new_blocks.iter().all(|block| measured.blocks.binary_search(block).is_ok());
+        self.admit(measured, parent)
+    }
+
+    /// For a sequence that passes more comparisons than the entries do. Trimming would not see that.
+    pub(super) fn admit_deep(&mut self, sequence: Sequence, parent: usize) -> Result<()> {
+        let Some(mut measured) = self.measure(sequence, Some(parent))? else { return Ok(()) };
+        measured.entry.is_deep = true;
+        self.admit(measured, parent)
+    }
+
+    /// Takes in a sequence whose state has stayed new, if there is one.
+    pub(super) fn admit_newcomer(&mut self) -> Result<()> {
+        let next = self.states.next_newcomer(self.executor.state_table(), self.queue.turns());
+        let Some((newcomer, feature)) = next.filter(|_| self.runs_left() > 0) else { return Ok(()) };
+        let (mut trimmer, timeout) =
+            (Trimmer::new(&self.scene.protocol, newcomer.sequence), self.executor.hang_timeout());
+        for _ in 0..TRIM_RUNS / 2 {
+            let Some(candidate) = trimmer.next().filter(|_| !self.is_over()) else { break };
+            let Some(report) = self.executor.run(&candidate, timeout)? else { continue };
+            match Fault::of(&report) {
+                Some(fault) if fault.kind == Kind::Hang => break,
+                Some(fault) => self.on_fault(fault, &candidate, &[], Some(newcomer.parent))?,
+                None if States::shows(self.executor.state_table(), feature, &candidate, &report) => {
+                    trimmer.keep(candidate)
+                }
+                None => {}
+            }
+        }
+        let Some(measured) = self.measure(trimmer.finish(), Some(newcomer.parent))? else { return Ok(()) };
+        (self.stage, self.states.admitted) = ("state", self.states.admitted + 1);
+        self.admit(measured, newcomer.parent)
+    }
+
+    fn admit(&mut self, mut measured: Measured, parent: usize) -> Result<()> {
         measured.entry.depth = self.queue.entries()[parent].depth + 1;
         self.status.note_find();
         self.store(measured, &self.provenance(Some(parent)))
@@ -67,16 +102,33 @@ impl Campaign<'_> {
         let time = start.elapsed();
         let fingerprint = fingerprint_of(&first);
         let unstable = self.executor.trace(&sequence)?.is_none_or(|second| fingerprint_of(&second) != fingerprint);
-        let Trace { report, blocks, cost, .. } = first;
+        let Trace { report, blocks, cost, has_threads, .. } = first;
         let (messages_read, rejected) = (report.messages_read, is_rejection(&report.end));
-        let entry = Entry { sequence, cost, messages_read, rejected, fingerprint, unstable, time, ..Entry::default() };
+        let entry = Entry {
+            sequence,
+            cost,
+            messages_read,
+            has_threads,
+            rejected,
+            fingerprint,
+            unstable,
+            time,
+            ..Entry::default()
+        };
         Ok(Some(Measured { entry, blocks, replies: report.replies }))
     }
 
-    pub(super) fn store(&mut self, Measured { entry, blocks, replies }: Measured, label: &str) -> Result<()> {
-        let stored = self.folder.store(Shelf::Queue, label, &self.scene.file(entry.sequence.clone(), replies))?;
-        self.queue.add(Entry { id: stored.id, ..entry }, &blocks);
+    pub(super) fn store(&mut self, mut measured: Measured, label: &str) -> Result<()> {
+        let file = self.scene.file(measured.entry.sequence.clone(), measured.replies.clone());
+        measured.entry.id = self.folder.store(Shelf::Queue, label, &file)?.id;
+        self.enqueue(measured);
         Ok(())
+    }
+
+    pub(super) fn enqueue(&mut self, Measured { entry, blocks, replies }: Measured) {
+        self.states.hold(self.executor.state_table(), &entry.sequence, &replies, entry.messages_read);
+        self.solver.add(self.queue.entries().len(), &blocks, &replies);
+        self.queue.add(entry, &blocks);
     }
 
     /// State that leaks from run to run may take many runs to show.
@@ -95,7 +147,7 @@ impl Campaign<'_> {
     pub(super) fn provenance(&self, parent: Option<usize>) -> String {
         let (milliseconds, runs) = ((self.status.seconds() * 1000.0) as u64, self.status.executions(&self.executor));
         match parent.map(|parent| self.queue.entries()[parent].id) {
-            Some(source) => format!("src:{source:06},time:{milliseconds},execs:{runs},op:havoc"),
+            Some(source) => format!("src:{source:06},time:{milliseconds},execs:{runs},op:{}", self.stage),
             None => format!("time:{milliseconds},execs:{runs},op:seed"),
         }
     }

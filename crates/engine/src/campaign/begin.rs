@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ipcsnap_message::{Seed, Sequence};
+use ipcsnap_message::{Mutator, Seed, Sequence};
 use ipcsnap_snapshot::Report;
 
 use super::admit::Measured;
+use super::solve::Solver;
 use super::status::Status;
 use super::{Campaign, Event, Settings};
+use crate::dictionary::{learn_constants, read_dictionaries};
 use crate::executor::Executor;
+use crate::feedback::States;
 use crate::finding::{Known, Ledger};
 use crate::folder::{self, Folder, Shelf, Stored, plain};
 use crate::inputs::{Input, NamedSeed, read_inputs};
@@ -29,6 +32,7 @@ impl<'a> Campaign<'a> {
     /// All that can be refused is refused before the folder is touched.
     pub(super) fn open(settings: &'a Settings, observer: &'a mut dyn FnMut(Event)) -> Result<(Self, Vec<NamedSeed>)> {
         let (inputs, known) = (read_inputs(&settings.inputs)?, Known::read(&settings.known)?);
+        let dictionary = read_dictionaries(&settings.dictionaries)?;
         let survey = Survey::with_samples(&settings.setup, &Vec::from_iter(inputs.iter().filter_map(Input::raw)))?;
         let receiver = survey.channel().receiver.clone();
         let Survey { scene, seeds, .. } = survey;
@@ -41,7 +45,9 @@ impl<'a> Campaign<'a> {
         if !has_queue_for(settings, &scene)? && seeds.is_empty() {
             return Err(Error::NoSeeds);
         }
-        let executor = Executor::new(Launcher::new(&settings.setup, &scene))?;
+        let mut mutator = Mutator::new(&scene.protocol, &[], settings.seed);
+        mutator.dictionary = dictionary;
+        let mut executor = Executor::new(Launcher::new(&settings.setup, &scene))?;
         executor.snapshot().warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let folder = Folder::open(&settings.folder, &settings.name, &settings.command_line)?;
         let mut earlier = folder.earlier_summary();
@@ -51,7 +57,11 @@ impl<'a> Campaign<'a> {
             scene,
             seeds: Vec::new(),
             folder,
+            states: States::new(executor.state_table()),
             executor,
+            mutator,
+            solver: Solver::new(settings),
+            stage: "seed",
             queue: Queue::new(settings.seed),
             ledger: Ledger::new(std::mem::take(&mut earlier.findings)),
             known,
@@ -59,6 +69,7 @@ impl<'a> Campaign<'a> {
             chores: Default::default(),
             slowest_seed: Duration::ZERO,
             slow_places: HashMap::new(),
+            cut_offs: 0,
             has_enough_findings: false,
         };
         Ok((campaign, seeds))
@@ -70,6 +81,9 @@ impl<'a> Campaign<'a> {
         (self.observer)(Event::Started { summary: &summary, scene: &self.scene, resumed: !earlier_queue.is_empty() });
         self.try_seeds(&mut seeds)?;
         self.seeds = seeds.iter().map(|named| named.seed.clone()).collect();
+        let dictionary = std::mem::take(&mut self.mutator.dictionary);
+        self.mutator = Mutator::new(&self.scene.protocol, &self.seeds, self.settings.seed);
+        self.mutator.dictionary = dictionary;
         for sequence in std::mem::take(&mut self.known.unplayed) {
             self.fault_of(&sequence)?.iter().for_each(|fault| self.known.add_fault(fault));
         }
@@ -88,7 +102,7 @@ impl<'a> Campaign<'a> {
         let given_timeout = self.settings.setup.timeout;
         let timeout = given_timeout.unwrap_or(SEED_PATIENCE);
         self.executor.launcher.options.limits.timeout = timeout;
-        let mut refusals = Vec::new();
+        let (mut refusals, mut reached) = (Vec::new(), Vec::new());
         for NamedSeed { seed, .. } in seeds.iter_mut().take_while(|_| !self.settings.setup.is_stopped()) {
             let Some(report) = self.executor.run(&seed.sequence, timeout)? else { continue };
             seed.align(&report.replies);
@@ -98,11 +112,13 @@ impl<'a> Campaign<'a> {
             // The first run was slowed by breakpoints, and by pages that were not yet hot.
             let Some(trace) = self.executor.trace(&seed.sequence)? else { continue };
             self.executor.cover(&trace.blocks);
+            reached.extend(trace.blocks);
             let start = Instant::now();
             self.executor.run(&seed.sequence, timeout)?;
             self.slowest_seed = self.slowest_seed.max(start.elapsed());
             refusals.extend(refusal(seed, &trace.report));
         }
+        learn_constants(&mut self.mutator.dictionary, &self.executor.snapshot().constants_near(&reached));
         if let Some(how) = refusals.first().filter(|_| refusals.len() == seeds.len()) {
             tracing::warn!(
                 "the receiver rejects every seed: it {how}. Little will be reached behind that. If the first messages \
@@ -141,8 +157,8 @@ impl<'a> Campaign<'a> {
             let Some(sequence) = self.read_stored(&stored).filter(|_| !self.is_over()) else { continue };
             let is_seed = stored.name.contains(",orig:");
             let measured = self.measure(sequence.clone(), None)?.or_else(|| is_seed.then(|| unmeasured(sequence)));
-            if let Some(Measured { entry, blocks, .. }) = measured {
-                self.queue.add(Entry { id: stored.id, is_seed, ..entry }, &blocks);
+            if let Some(measured) = measured {
+                self.enqueue(Measured { entry: Entry { id: stored.id, is_seed, ..measured.entry }, ..measured });
             }
             self.tick()?;
         }

@@ -7,30 +7,27 @@ mod chores;
 mod diagnosis;
 mod faults;
 mod share;
+mod solve;
 mod status;
 mod traffic;
+mod turn;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ipcsnap_message::{Mutator, Seed, Sequence};
-use ipcsnap_snapshot::Notable;
+use ipcsnap_message::{Mutator, Seed};
 
 use self::chores::Chores;
+use self::solve::Solver;
 use self::status::Status;
 use crate::executor::{Batch, Executor};
+use crate::feedback::States;
 use crate::finding::{Known, Ledger};
 use crate::folder::Folder;
-use crate::queue::{Queue, RUNS_PER_TURN};
-use crate::{Fault, Finding, Kind, Result, Scene, Setup, Summary};
+use crate::queue::Queue;
+use crate::{Finding, Result, Scene, Setup, Summary};
 
-/// A batch is sized to take about this long, so that the status and a request to stop are never far off.
-const BATCH_TIME: Duration = Duration::from_millis(50);
-/// Batches cut a run off at this many times what its parent or the slowest seed took, and no sooner than the floor.
-/// Only a run that also outlasts the real timeout is a hang.
-const SHORT_TIMEOUT_FACTOR: u32 = 10;
-const SHORT_TIMEOUT_FLOOR: Duration = Duration::from_millis(10);
 const TURNS_PER_RECHECK: u64 = 256;
 
 #[derive(Clone)]
@@ -49,6 +46,9 @@ pub struct Settings {
     /// Folders of sequence files that are followed as the queues of other jobs are.
     pub corpora: Vec<PathBuf>,
     pub known: Vec<PathBuf>,
+    pub dictionaries: Vec<PathBuf>,
+    /// Whether runs that share a long prefix start from a snapshot after it.
+    pub prefixes: bool,
     /// Kept in the folder, for people to read.
     pub command_line: String,
     pub replay_options: String,
@@ -99,6 +99,11 @@ struct Campaign<'a> {
     folder: Folder,
     executor: Executor,
     queue: Queue,
+    mutator: Mutator,
+    solver: Solver,
+    states: States,
+    /// What made the sequences that are being played, for the names of their files.
+    stage: &'static str,
     ledger: Ledger,
     known: Known,
     status: Status,
@@ -106,92 +111,28 @@ struct Campaign<'a> {
     slowest_seed: Duration,
     /// How often runs were cut off at each place without being a known hang.
     slow_places: HashMap<String, u64>,
+    /// Runs that were cut off, and again when they were repeated.
+    cut_offs: u32,
     has_enough_findings: bool,
 }
 
 impl Campaign<'_> {
     fn mutate(&mut self) -> Result<()> {
-        let mut mutator = Mutator::new(&self.scene.protocol, &self.seeds, self.settings.seed);
         let mut batch = Batch::default();
         self.status.start_clock();
+        self.solve_waiting()?;
         while self.runs_left() > 0 {
-            self.take_turn(&mut mutator, &mut batch)?;
+            let turn = self.queue.begin_turn();
+            self.status.note_turn(turn.parent, self.queue.entries().len());
+            self.take_turn(turn, &mut batch)?;
+            self.solve_after(turn)?;
+            self.admit_newcomer()?;
             self.do_chores(batch.first())?;
             if self.queue.turns().is_multiple_of(TURNS_PER_RECHECK) {
                 self.recheck((self.queue.turns() / TURNS_PER_RECHECK) as usize % self.queue.entries().len())?;
             }
         }
         Ok(())
-    }
-
-    /// The clock decides how a turn is cut into batches, but nothing about which runs it makes or what comes of them.
-    fn take_turn(&mut self, mutator: &mut Mutator, batch: &mut Batch) -> Result<()> {
-        let turn = self.queue.begin_turn();
-        self.status.note_turn(turn.parent, self.queue.entries().len());
-        let mut pace = self.queue.entries()[turn.parent].time;
-        let timeout = self.short_timeout(pace);
-        let (mut left, mut timeouts) = (RUNS_PER_TURN as u64, 0);
-        loop {
-            let fitting = (BATCH_TIME.as_nanos() / pace.as_nanos().max(1)).max(1) as u64;
-            let count = left.min(fitting).min(self.runs_left());
-            if count == 0 {
-                break;
-            }
-            batch.refill(count as usize, timeout, |out| {
-                let (parent, donor) = self.queue.parent_and_donor(turn);
-                mutator.mutate(parent, donor, out);
-            });
-            let start = Instant::now();
-            while let Some(notable) = self.executor.play(batch)? {
-                timeouts += u64::from(self.examine(batch.get(notable.index), notable, turn.parent)?);
-                self.tick()?;
-                if self.is_over() {
-                    return Ok(());
-                }
-            }
-            (left, pace) = (left - count, start.elapsed() / count as u32);
-            self.tick()?;
-        }
-        self.queue.end_turn(turn, timeouts);
-        Ok(())
-    }
-
-    /// Returns whether the run was one of those that take far longer than others, for which its parent is charged.
-    fn examine(&mut self, sequence: &Sequence, notable: Notable, parent: usize) -> Result<bool> {
-        match Fault::of(&notable.report) {
-            Some(hang) if hang.kind == Kind::Hang => return self.examine_slow(&hang, sequence, &notable, parent),
-            Some(fault) => {
-                let is_slow = matches!(fault.kind, Kind::StackOverflow | Kind::OutOfMemory);
-                return self.on_fault(fault, sequence, &notable.new_blocks, Some(parent)).map(|()| is_slow);
-            }
-            None if notable.new_blocks.is_empty() => {}
-            None => self.admit_mutant(sequence, &notable.new_blocks, parent)?,
-        }
-        Ok(false)
-    }
-
-    /// Gives a run that its batch cut off the whole timeout, unless such runs have been looked into enough.
-    fn examine_slow(&mut self, hang: &Fault, sequence: &Sequence, cut_off: &Notable, parent: usize) -> Result<bool> {
-        if let Some(index) = self.ledger.position(hang).filter(|&index| self.ledger.findings[index].confirmed) {
-            self.ledger.findings[index].count += 1;
-            return Ok(true);
-        }
-        let count = self.slow_places.entry(hang.id()).or_default();
-        *count += 1;
-        if cut_off.new_blocks.is_empty() && !count.is_power_of_two() {
-            return Ok(true);
-        }
-        let Some(notable) = self.executor.probe(sequence)? else { return Ok(false) };
-        let Some(fault) = Fault::of(&notable.report) else { return self.examine(sequence, notable, parent) };
-        self.on_fault(fault, sequence, &notable.new_blocks, Some(parent))?;
-        // Or each run that comes this way would be given the whole timeout again.
-        self.executor.cover(&cut_off.new_blocks);
-        Ok(true)
-    }
-
-    fn short_timeout(&self, parent_time: Duration) -> Duration {
-        let timeout = parent_time.max(self.slowest_seed) * SHORT_TIMEOUT_FACTOR;
-        timeout.max(SHORT_TIMEOUT_FLOOR).min(self.executor.hang_timeout())
     }
 
     fn runs_left(&self) -> u64 {

@@ -156,6 +156,8 @@ impl Campaign<'_> {
             after: self.scene.after,
             seed: self.settings.seed,
             timeout_ms: self.executor.hang_timeout().as_millis() as u64,
+            prefix_executions: earlier.prefix_executions.saturating_add(totals.prefix_runs),
+            comparison_seconds: earlier.comparison_seconds + self.solver.time.as_millis() as f64 / 1000.0,
             hot_pages: snapshot.counters().hot_pages,
             refused: totals.refused,
             diagnosis: Vec::new(),

@@ -76,6 +76,7 @@ fn merge(current: &[&Summary], others: &[Summary]) -> Summary {
     merged.seconds = all().map(|summary| summary.seconds).fold(0.0, f64::max);
     merged.executions = sum(|summary| summary.executions);
     merged.messages = sum(|summary| summary.messages);
+    merged.prefix_executions = sum(|summary| summary.prefix_executions);
     merged.restarts = sum(|summary| summary.restarts);
     merged.execs_per_sec = Summary::rate(merged.executions, merged.seconds);
     merged.stability = current.iter().map(|summary| summary.stability).fold(100.0, f64::min);

@@ -30,6 +30,10 @@ pub struct Summary {
     pub seed: u64,
     pub timeout_ms: u64,
     pub hot_pages: u64,
+    /// Those of the executions that began at a prefix snapshot.
+    pub prefix_executions: u64,
+    /// Those of the seconds that went to probing comparisons.
+    pub comparison_seconds: f64,
     pub refused: BTreeMap<String, u64>,
     /// What is seen while coverage stalls at the door.
     pub diagnosis: Vec<String>,

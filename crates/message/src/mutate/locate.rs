@@ -1,5 +1,6 @@
 //! Tracing a value that the receiver compared back to the places in a sequence that may have supplied it.
 
+use std::hash::Hash;
 use std::ops::Range;
 
 use super::Mutator;
@@ -56,10 +57,29 @@ pub(super) enum Coding {
 }
 
 impl Spot {
+    /// Equal for the same place in two messages.
+    pub fn place(&self) -> impl Hash {
+        (
+            self.range.start,
+            std::mem::discriminant(&self.coding),
+            matches!(self.coding, Coding::Number(format) if format.is_big_endian()),
+        )
+    }
+
+    /// Whether the value is written in the message, and is not the size of something.
+    pub fn is_in_place(&self) -> bool {
+        matches!(self.coding, Coding::Number(_) | Coding::Hexadecimal | Coding::Overwritten)
+    }
+
     /// Whether it is where `other` was in its own message, or right after that.
     pub fn is_like(&self, other: &Self) -> bool {
         let is_there = [other.range.start, other.range.end].contains(&self.range.start) || self.after == other.after;
-        is_there && self.coding == other.coding
+        // A field seems as wide as the values that were compared.
+        let are_alike = match (self.coding, other.coding) {
+            (Coding::Number(one), Coding::Number(other)) => one.is_fixed() == other.is_fixed(),
+            (one, other) => one == other,
+        };
+        are_alike && (is_there || self.range.end == other.range.end)
     }
 }
 

@@ -13,6 +13,7 @@ mod substitute;
 mod typed;
 mod values;
 
+use std::mem::discriminant;
 use std::ops::Range;
 
 use dice::Dice;
@@ -60,7 +61,7 @@ pub struct Mutator {
 /// What a mutation may change.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Freedom {
-    /// So many leading steps, fewer than there are, are left alone but for a rare derived field.
+    /// So many leading steps, fewer than there are, are left as they are.
     pub kept: usize,
     /// The parent makes the receiver switch between threads, so their order may matter.
     pub has_threads: bool,
@@ -205,8 +206,21 @@ impl Mutator {
             _ => {}
         }
         typed.iter_mut().filter(|_| !self.dice.one_in(32)).for_each(|typed| typed.seal(out));
+        self.restore_kept(parent, out);
         (self.typed, self.kept) = (typed, 0);
         self.odds.recipe
+    }
+
+    /// Counters and the like are derived for the whole sequence, which may have put right what the parent has wrong.
+    fn restore_kept(&mut self, parent: &Sequence, out: &mut Sequence) {
+        let kept = &parent.steps[..self.kept];
+        match out.steps.get_mut(..self.kept) {
+            Some(steps) if steps == kept => {}
+            Some(steps) if steps.iter().zip(kept).all(|(one, other)| discriminant(one) == discriminant(other)) => {
+                steps.clone_from_slice(kept);
+            }
+            _ => self.rearranger.copy(parent, out),
+        }
     }
 
     /// A sequence that was made so has been kept.

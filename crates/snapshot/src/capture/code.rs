@@ -151,6 +151,15 @@ impl Code {
         self.patches.iter().find_map(|patched| patched.original_address(address)).unwrap_or(address)
     }
 
+    /// Where the pieces of code begin that hold any of `blocks`.
+    pub fn pieces_with(&self, blocks: &[Block]) -> impl Iterator<Item = u64> {
+        let holds_one = |piece: &&Piece| {
+            let mut offsets = blocks.iter().filter_map(|block| self.offsets.get(block.index()));
+            offsets.any(|&offset| u64::from(offset).wrapping_sub(piece.offset) < piece.end - piece.start)
+        };
+        self.layout.segments.iter().filter(holds_one).map(|piece| piece.start)
+    }
+
     /// The comparisons in those of `blocks` that are covered.
     pub fn sites_in(&mut self, blocks: &[Block], modules: &Modules) -> Vec<Site> {
         let mut sites = Vec::new();

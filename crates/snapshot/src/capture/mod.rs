@@ -55,6 +55,8 @@ pub struct Trace {
     pub cost: u64,
     /// A thread spun until it was preempted, so the run may not repeat.
     pub preempted: bool,
+    /// More than one thread ran.
+    pub has_threads: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -241,6 +243,11 @@ impl Snapshot {
         self.target.code.sites_in(blocks, &self.target.modules)
     }
 
+    /// The read-only data of the files that these blocks are in.
+    pub fn constants_near(&self, blocks: &[Block]) -> Vec<&[u8]> {
+        self.target.code.pieces_with(blocks).filter_map(|start| self.target.modules.constants(start)).collect()
+    }
+
     /// Plays each program for the operands at `sites`, which are distinct. How the runs end is not looked at.
     pub fn compare(&mut self, programs: &[&[u8]], sites: &[Site]) -> Result<Vec<Comparisons>> {
         // The sites may be those of an earlier launch.
@@ -323,6 +330,7 @@ impl Snapshot {
         let observed = self.observed(std::mem::take(&mut run.events), std::mem::take(&mut run.descriptors));
         let (cost, preempted) = (run.calls.saturating_add(run.bytes_moved / BYTES_PER_CALL), run.preempted);
         Ok(Trace {
+            has_threads: run.has_threads,
             blocks: self.target.code.take_hits(&run.hits),
             report: self.report(run, observed)?,
             cost,

@@ -1,0 +1,261 @@
+//! Comparison feedback: plays sequences under probes, and gives the receiver the values that it looked for.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use ipcsnap_message::{Freedom, Sequence, WordSource};
+use ipcsnap_snapshot::{Block, Compared, Site};
+
+use super::{Campaign, Settings};
+use crate::feedback::{Attempt, Sites, is_equal};
+use crate::queue::{COST_OF_RESET, Turn};
+use crate::{Fault, Result};
+
+/// Probes get one part in this many of the work. That is counted, and a margin keeps their time within a tenth.
+const SHARE: i64 = 14;
+/// What the ring, each armed probe, each breakpoint and the study of each operand count as.
+const COST_OF_ASKING: u64 = 64;
+const COST_OF_ARMING: u64 = 1;
+const COST_OF_BREAKPOINT: u64 = 16;
+const COST_OF_STUDY: u64 = 6;
+/// A campaign may spend a part of its share in advance: up to what it earns in this time, at about this rate.
+const ADVANCE: Duration = Duration::from_secs(4);
+const COST_PER_SECOND: f64 = 3e6;
+/// So many entries wait with their blocks; any more are traced again.
+const MOST_WAITING_BLOCKS: usize = 512;
+/// Checks may be nested so deep.
+const REPAIR_PASSES: usize = 3;
+const MUTANTS_TO_REPAIR: usize = 128;
+/// A climb takes at most so many steps, and so many in a row that need no substitution.
+const LONGEST_CLIMB: usize = 256;
+const MOST_IDLE_STEPS: usize = 2;
+const CLIMBS_PER_SITE: u32 = 6;
+
+#[derive(Default)]
+pub struct Solver {
+    sites: Sites,
+    /// Entries whose comparisons have not been looked at, with their blocks and replies. The newest goes first.
+    waiting: Vec<(usize, Vec<Block>, Vec<Vec<u8>>)>,
+    /// For each comparison: how many climbs began there, and the most steps that one of them has taken.
+    climbs: HashMap<Site, (u32, usize)>,
+    credit: i64,
+    spare_rounds: u64,
+    pub time: Duration,
+}
+
+impl Solver {
+    pub fn new(settings: &Settings) -> Self {
+        let by_time = settings.time.unwrap_or(ADVANCE).min(ADVANCE).as_secs_f64() * COST_PER_SECOND;
+        let advance = settings.runs.map_or(u64::MAX, |runs| runs.saturating_mul(COST_OF_RESET)).min(by_time as u64);
+        Self { credit: advance as i64, ..Self::default() }
+    }
+
+    pub fn add(&mut self, entry: usize, blocks: &[Block], replies: &[Vec<u8>]) {
+        let is_held = self.waiting.len() < MOST_WAITING_BLOCKS;
+        self.waiting.push(if is_held {
+            (entry, blocks.to_vec(), replies.to_vec())
+        } else {
+            (entry, Vec::new(), Vec::new())
+        });
+    }
+
+    fn spend(&mut self, cost: u64) {
+        self.credit = self.credit.saturating_sub(SHARE.saturating_mul(cost.min(1 << 40) as i64));
+    }
+}
+
+fn equal_at(site: Site, log: &[Compared]) -> usize {
+    log.iter().filter(|compared| compared.site == site && is_equal(compared)).count()
+}
+
+impl Campaign<'_> {
+    /// Does what the work of `turn` has paid for.
+    pub(super) fn solve_after(&mut self, turn: Turn) -> Result<()> {
+        self.solver.credit = self.solver.credit.saturating_add(turn.work as i64);
+        self.solve_waiting()?;
+        // Some credit stays for the next entry, which has far more to give than an old one.
+        let reserve = (ADVANCE.as_secs_f64() * COST_PER_SECOND) as i64;
+        if self.solver.credit > reserve && self.executor.snapshot().block_count() > 0 && !self.is_over() {
+            self.solver.spare_rounds += 1;
+            let mutants = if self.solver.spare_rounds.is_multiple_of(2) { 1 } else { MUTANTS_TO_REPAIR };
+            let mutants = Vec::from_iter((0..mutants).map(|_| self.mutant_in(turn)));
+            match &mutants[..] {
+                // Values that mutation has made up are easier to trace than the zeros that trimming leaves.
+                [mutant] => self.trace_and_solve(mutant, turn.parent)?,
+                _ => self.repair_and_play(mutants, None, turn.parent)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn solve_waiting(&mut self) -> Result<()> {
+        while self.solver.credit > 0
+            && self.runs_left() > 0
+            && let Some((entry, blocks, replies)) = self.solver.waiting.pop()
+        {
+            let sequence = self.queue.entries()[entry].sequence.clone();
+            replies.iter().for_each(|reply| self.mutator.dictionary.add_words_in(WordSource::Reply, reply));
+            if replies.is_empty() {
+                self.trace_and_solve(&sequence, entry)?
+            } else {
+                self.solve(&sequence, &blocks, &replies, entry)?
+            }
+        }
+        Ok(())
+    }
+
+    fn mutant_in(&mut self, turn: Turn) -> Sequence {
+        let ((parent, donor), mut mutant) = (self.queue.parent_and_donor(turn), Sequence::default());
+        self.mutator.mutate_within(Freedom::default(), parent, donor, &mut mutant);
+        mutant
+    }
+
+    fn trace_and_solve(&mut self, sequence: &Sequence, parent: usize) -> Result<()> {
+        let timeout = self.short_timeout(self.queue.entries()[parent].time);
+        // A trace has the whole timeout, and a mutant may hang.
+        let report = self.timed(|campaign| campaign.executor.run(sequence, timeout))?;
+        self.solver.spend(COST_OF_ASKING);
+        let is_sound = report.is_some_and(|report| Fault::of(&report).is_none());
+        let trace = if is_sound { self.timed(|campaign| campaign.executor.trace(sequence))? } else { None };
+        let Some(trace) = trace else { return Ok(()) };
+        self.solver.spend(2 * trace.cost + COST_OF_BREAKPOINT * trace.blocks.len() as u64);
+        self.solve(sequence, &trace.blocks, &trace.report.replies, parent)
+    }
+
+    fn solve(&mut self, sequence: &Sequence, blocks: &[Block], replies: &[Vec<u8>], parent: usize) -> Result<()> {
+        let sites = self.timed(|campaign| campaign.executor.sites_in(blocks));
+        let Some(log) = self.compare(std::slice::from_ref(sequence), &sites, parent)?.pop() else { return Ok(()) };
+        let patience = 1 + (1 + self.queue.turns() / 64).ilog2();
+        let (attempts, candidates): (Vec<Attempt>, Vec<Sequence>) = self.timed(|campaign| {
+            let attempts = campaign.solver.sites.attempts(&mut campaign.mutator, sequence, &log, patience);
+            attempts.into_iter().filter_map(|attempt| campaign.apply(sequence, attempt, replies)).unzip()
+        });
+        self.stage = "compare";
+        let kept = self.play_all(&candidates, parent)?.kept;
+
+        let mut armed = Vec::from_iter(attempts.iter().map(|attempt| attempt.site));
+        armed.extend(self.solver.sites.checks().filter(|site| sites.binary_search(site).is_ok()));
+        armed.sort_unstable();
+        armed.dedup();
+        let logs = self.compare(&candidates, &armed, parent)?;
+        let mut equal_before = HashMap::new();
+        for (index, (attempt, after)) in attempts.iter().zip(&logs).enumerate() {
+            let before = *equal_before.entry(attempt.site).or_insert_with(|| equal_at(attempt.site, &log));
+            let is_first = self.solver.sites.note_outcomes(after.iter().filter(|one| one.site == attempt.site));
+            if equal_at(attempt.site, after) > before {
+                self.solver.sites.note_success(attempt);
+                let is_unrewarded = is_first && attempt.is_constant && !kept.contains(&index);
+                self.follow_up(&candidates[index], attempt, is_unrewarded, parent)?;
+            }
+        }
+        self.repair_and_play(candidates, Some(logs), parent)
+    }
+
+    /// A comparison has been made equal. If no branch showed it, it may be one half of a condition.
+    fn follow_up(&mut self, sequence: &Sequence, attempt: &Attempt, is_unrewarded: bool, parent: usize) -> Result<()> {
+        if is_unrewarded && attempt.is_sure() {
+            return self.admit_deep(sequence.clone(), parent);
+        }
+        let (climbs, record) = self.solver.climbs.get(&attempt.site).copied().unwrap_or_default();
+        if attempt.is_constant || climbs >= CLIMBS_PER_SITE * (1 + (1 + self.queue.turns() / 1024).ilog2()) {
+            return Ok(());
+        }
+        let (top, steps) = self.climb(sequence.clone(), attempt, parent)?;
+        self.solver.climbs.insert(attempt.site, (climbs + 1, record.max(steps)));
+        if steps > record.max(1) { self.admit_deep(top, parent) } else { Ok(()) }
+    }
+
+    /// Where one comparison decides again and again, as for each byte of a keyword or each message of a ritual, no
+    /// new block marks progress. So this goes on for as long as substitutions make more checks pass. Returns the last
+    /// sequence that did, and how many substitutions that took.
+    fn climb(&mut self, mut top: Sequence, first: &Attempt, parent: usize) -> Result<(Sequence, usize)> {
+        let checks = Vec::from_iter(self.solver.sites.checks());
+        let passed = |log: &[Compared]| log.iter().filter(|compared| is_equal(compared)).count();
+        let (mut sequence, mut step, mut steps, mut idle_steps) = (top.clone(), first.spot.step, 0, 0);
+        let mut log = self.compare(std::slice::from_ref(&sequence), &checks, parent)?.pop().unwrap_or_default();
+        while steps < LONGEST_CLIMB && !self.is_over() {
+            let repairs = self.timed(|campaign| campaign.solver.sites.repairs(&campaign.mutator, &sequence, &log));
+            let here = repairs.into_iter().flatten().filter(|repair| repair.spot.step == step);
+            let (attempts, candidates): (Vec<_>, Vec<_>) =
+                here.filter_map(|repair| self.apply(&sequence, repair, &[])).unzip();
+            let tried = self.compare(&candidates, &checks, parent)?.into_iter().zip(candidates).zip(attempts);
+            let is_better = |((after, _), attempt): &((Vec<_>, _), Attempt)| {
+                passed(after) > passed(&log) && equal_at(attempt.site, after) > equal_at(attempt.site, &log)
+            };
+            if let Some(((after, better), attempt)) = tried.into_iter().find(is_better) {
+                self.solver.sites.note_success(&attempt);
+                (log, sequence, steps, idle_steps) = (after, better, steps + 1, 0);
+                top.clone_from(&sequence);
+            } else if idle_steps <= MOST_IDLE_STEPS && self.mutator.say_again(&mut sequence, step).is_some() {
+                log = self.compare(std::slice::from_ref(&sequence), &checks, parent)?.pop().unwrap_or_default();
+                (step, idle_steps) = (step + 1, idle_steps + 1);
+            } else {
+                break;
+            }
+            self.stage = "climb";
+            // What lies beyond is found sooner from the entry.
+            if !self.play_all(std::slice::from_ref(&sequence), parent)?.kept.is_empty() && steps > 1 {
+                return Ok((top, 0));
+            }
+        }
+        Ok((top, steps))
+    }
+
+    /// Plays those of `sequences` that fail a check, such as a checksum's, with the check's field put right.
+    fn repair_and_play(
+        &mut self,
+        mut sequences: Vec<Sequence>,
+        mut logs: Option<Vec<Vec<Compared>>>,
+        parent: usize,
+    ) -> Result<()> {
+        let checks = Vec::from_iter(self.solver.sites.checks());
+        for _ in 0..REPAIR_PASSES {
+            let logs = logs.take().map_or_else(|| self.compare(&sequences, &checks, parent), Ok)?;
+            sequences = self.timed(|campaign| {
+                sequences.iter().zip(&logs).filter_map(|(one, log)| campaign.repaired(one, log)).collect()
+            });
+            self.stage = "repair";
+            self.play_all(&sequences, parent)?;
+        }
+        Ok(())
+    }
+
+    fn repaired(&mut self, sequence: &Sequence, log: &[Compared]) -> Option<Sequence> {
+        let repairs = self.solver.sites.repairs(&self.mutator, sequence, log);
+        let mut likeliest = Vec::from_iter(repairs.iter().map(|attempts| &attempts[0]));
+        // A spot holds only until its message changes.
+        likeliest.sort_by_key(|repair| repair.spot.step);
+        likeliest.dedup_by_key(|repair| repair.spot.step);
+        let mut repaired = (!likeliest.is_empty()).then(|| sequence.clone())?;
+        for Attempt { spot, wish, .. } in likeliest {
+            self.mutator.substitute(&mut repaired, spot, wish, &[]);
+        }
+        Some(repaired)
+    }
+
+    fn apply(&mut self, sequence: &Sequence, attempt: Attempt, replies: &[Vec<u8>]) -> Option<(Attempt, Sequence)> {
+        let mut changed = sequence.clone();
+        self.mutator.substitute(&mut changed, &attempt.spot, &attempt.wish, replies)?;
+        Some((attempt, changed))
+    }
+
+    /// One log for each sequence, or none at all if there is nothing to learn.
+    fn compare(&mut self, sequences: &[Sequence], sites: &[Site], parent: usize) -> Result<Vec<Vec<Compared>>> {
+        if sequences.is_empty() || sites.is_empty() || self.is_over() {
+            return Ok(Vec::new());
+        }
+        let timeout = self.short_timeout(self.queue.entries()[parent].time);
+        let runs = self.timed(|campaign| campaign.executor.compare(sequences, sites, timeout))?;
+        let costs =
+            runs.iter().map(|run| run.cost.saturating_add(COST_OF_RESET + COST_OF_STUDY * run.list.len() as u64));
+        self.solver.spend(costs.fold(COST_OF_ASKING + COST_OF_ARMING * sites.len() as u64, u64::saturating_add));
+        Ok(runs.into_iter().map(|run| run.list).collect())
+    }
+
+    fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let start = Instant::now();
+        let result = work(self);
+        self.solver.time += start.elapsed();
+        result
+    }
+}

@@ -1,0 +1,9 @@
+//! What a campaign learns from its runs besides their coverage. It plays nothing itself.
+
+mod sites;
+mod states;
+mod wishes;
+
+pub use sites::{Attempt, Sites};
+pub use states::{States, kind_of};
+pub use wishes::is_equal;

@@ -1,0 +1,196 @@
+//! What is known of each comparison in the target, and so which substitutions are worth a run.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use ipcsnap_message::{Dictionary, Mutator, Sequence, Spot, Wish, WordSource};
+use ipcsnap_snapshot::{Compared, Operands, Site, Test};
+
+use super::wishes::{as_it_is, is_constant, is_counting, is_equal, outcome, wishes};
+
+/// From this much evidence on a value is hardly in its place by chance: about three bytes of it.
+const STRONG: u32 = 30;
+/// A checked value needs about one byte.
+const FAIR: u32 = 14;
+/// Weaker guesses for one comparison: in one sequence, and in all until one of them works.
+const GUESSES_PER_SEQUENCE: u32 = 12;
+const GUESSES: u32 = 48;
+const SPOTS_PER_WISH: usize = 4;
+const MOST_ATTEMPTS: usize = 1024;
+const MOST_REMEMBERED: usize = 1 << 20;
+
+/// A substitution, and the comparison that it is for.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub site: Site,
+    pub is_constant: bool,
+    pub wish: Wish,
+    pub spot: Spot,
+}
+
+impl Attempt {
+    pub fn is_sure(&self) -> bool {
+        self.spot.evidence >= FAIR && matches!(self.wish, Wish::Integer { wanted: 256.., .. } | Wish::Bytes { .. })
+    }
+}
+
+#[derive(Default)]
+struct Knowledge {
+    /// Whether it has come out less, equal and greater.
+    outcomes: [bool; 3],
+    fruitless_guesses: u32,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    knowledge: HashMap<Site, Knowledge>,
+    tried: HashSet<u64>,
+    /// Comparisons that hold a field against something computed, such as a checksum, with where the field was.
+    checks: BTreeMap<Site, Spot>,
+}
+
+fn place_of(outcome: Ordering) -> usize {
+    (outcome as isize + 1) as usize
+}
+
+/// The executions of each comparison for each message, in the order of their first.
+fn grouped(log: &[Compared]) -> Vec<Vec<&Compared>> {
+    let (mut groups, mut places) = (Vec::<Vec<&Compared>>::new(), HashMap::new());
+    for compared in log {
+        let place = *places.entry((compared.site, compared.message)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(compared);
+    }
+    groups
+}
+
+impl Sites {
+    pub fn checks(&self) -> impl Iterator<Item = Site> {
+        self.checks.keys().copied()
+    }
+
+    /// Returns whether any comparison came out equal for the first time.
+    pub fn note_outcomes<'a>(&mut self, log: impl IntoIterator<Item = &'a Compared>) -> bool {
+        log.into_iter().fold(false, |is_first, compared| {
+            let seen = &mut self.knowledge.entry(compared.site).or_default().outcomes[place_of(outcome(compared))];
+            is_first | (!std::mem::replace(seen, true) && is_equal(compared))
+        })
+    }
+
+    /// `attempt` has made its comparison come out equal.
+    pub fn note_success(&mut self, attempt: &Attempt) {
+        self.knowledge.entry(attempt.site).or_default().fruitless_guesses = 0;
+        if !attempt.is_constant {
+            self.checks.insert(attempt.site, attempt.spot.clone());
+        }
+    }
+
+    /// The substitutions in `sequence` that have not been tried, the likeliest first. `patience` scales the guesses.
+    pub fn attempts(
+        &mut self,
+        mutator: &mut Mutator,
+        sequence: &Sequence,
+        log: &[Compared],
+        patience: u32,
+    ) -> Vec<Attempt> {
+        self.note_outcomes(log);
+        let types = Vec::from_iter(sequence.sends().map(|send| send.message_type()));
+        let (mut attempts, mut asked) = (Vec::new(), HashSet::new());
+        for executions in grouped(log).into_iter().filter(|executions| !is_counting(executions)) {
+            let (last, message) = (executions[executions.len() - 1], executions[0].message as usize);
+            let Some(message_type) = message.checked_sub(1).and_then(|index| types.get(index)) else { continue };
+            let (site, is_constant) = (last.site, is_constant(last));
+            if !is_constant && is_equal(last) && !self.checks.contains_key(&site) {
+                let spots = as_it_is(last).map(|wish| mutator.locate(sequence, message, &wish)).unwrap_or_default();
+                self.checks.extend(
+                    spots
+                        .into_iter()
+                        .find(Spot::is_in_place)
+                        .filter(|spot| spot.evidence >= FAIR)
+                        .map(|spot| (site, spot)),
+                );
+            }
+            let (seen, is_switch) = (self.knowledge[&site].outcomes, matches!(last.test, Test::Switch { .. }));
+            let is_open = |outcome| !is_constant || is_switch || !seen[place_of(outcome)];
+            // A search ends with its failure.
+            for (wish, _) in
+                executions.iter().rev().flat_map(|one| wishes(one)).filter(|&(_, outcome)| is_open(outcome))
+            {
+                if asked.insert((site, message_type, wish.clone())) {
+                    let spots = mutator.locate(sequence, message, &wish).into_iter();
+                    let attempt =
+                        |spot| (message_type, is_switch, Attempt { site, is_constant, wish: wish.clone(), spot });
+                    let is_new = |(_, _, attempt): &(_, _, Attempt)| {
+                        !self.tried.contains(&key(attempt, *message_type, is_switch))
+                    };
+                    attempts.extend(
+                        spots
+                            .take(if is_switch { 2 } else { usize::MAX })
+                            .map(attempt)
+                            .filter(is_new)
+                            .take(SPOTS_PER_WISH),
+                    );
+                }
+            }
+            executions.iter().for_each(|compared| learn_words(&mut mutator.dictionary, compared));
+        }
+        attempts.sort_by_key(|(.., attempt)| Reverse(attempt.spot.evidence));
+        if self.tried.len() > MOST_REMEMBERED {
+            self.tried.clear();
+        }
+        let mut guesses = HashMap::<Site, u32>::new();
+        let admitted = attempts.into_iter().filter(|(message_type, is_switch, attempt)| {
+            let (here, known) =
+                (guesses.entry(attempt.site).or_default(), self.knowledge.entry(attempt.site).or_default());
+            let is_guess = attempt.spot.evidence < STRONG && !is_switch;
+            let may_guess = *here < GUESSES_PER_SEQUENCE && known.fruitless_guesses < GUESSES * patience;
+            let is_admitted = (!is_guess || may_guess) && self.tried.insert(key(attempt, **message_type, *is_switch));
+            (*here, known.fruitless_guesses) = (
+                *here + u32::from(is_admitted && is_guess),
+                known.fruitless_guesses + u32::from(is_admitted && is_guess),
+            );
+            is_admitted
+        });
+        admitted.map(|(.., attempt)| attempt).take(MOST_ATTEMPTS).collect()
+    }
+
+    /// For each message whose last check failed, what may make it pass, the likeliest first.
+    pub fn repairs(&self, mutator: &Mutator, sequence: &Sequence, log: &[Compared]) -> Vec<Vec<Attempt>> {
+        let checks = Vec::from_iter(log.iter().filter(|compared| self.checks.contains_key(&compared.site)));
+        let failures = checks.chunk_by(|one, other| one.message == other.message).map(|chunk| chunk[chunk.len() - 1]);
+        let repairs = failures.filter(|last| !is_equal(last)).map(|failed| {
+            let (site, mut attempts) = (failed.site, Vec::new());
+            for (wish, _) in wishes(failed).into_iter().filter(|(_, outcome)| outcome.is_eq()) {
+                let spots = mutator.locate(sequence, failed.message as usize, &wish).into_iter();
+                let like = spots.filter(|spot| spot.is_like(&self.checks[&site])).take(SPOTS_PER_WISH);
+                attempts.extend(like.map(|spot| Attempt { site, is_constant: false, wish: wish.clone(), spot }));
+            }
+            attempts.sort_by_key(|attempt| Reverse((attempt.spot.step, attempt.spot.evidence)));
+            attempts
+        });
+        repairs.filter(|attempts| !attempts.is_empty()).collect()
+    }
+}
+
+/// A jump table mostly chooses by the message's type, so each type would try all of its cases again.
+fn key(attempt: &Attempt, message_type: u64, is_switch: bool) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (attempt.site, (!is_switch).then_some(message_type), attempt.spot.place()).hash(&mut hasher);
+    match &attempt.wish {
+        Wish::Integer { wanted, .. } => wanted.hash(&mut hasher),
+        Wish::Bytes { wanted, .. } => wanted.hash(&mut hasher),
+    }
+    hasher.finish()
+}
+
+fn learn_words(dictionary: &mut Dictionary, compared: &Compared) {
+    match &compared.operands {
+        &Operands::Integers { values: [_, constant], is_constant: true, .. } => dictionary.add_number(constant),
+        Operands::Memory { bytes, .. } if !is_equal(compared) => {
+            let strings = bytes.iter().filter_map(|bytes| bytes.split(|&byte| byte == 0).next());
+            strings.for_each(|string| dictionary.add_words_in(WordSource::Comparison, string));
+        }
+        _ => {}
+    }
+}
