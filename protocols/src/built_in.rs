@@ -6,6 +6,7 @@ use ipcsnap_message::codec::{Codec, Format};
 use ipcsnap_message::{Description, Protocol, Transfer, Transport};
 
 use crate::dbus::{self, Dbus};
+use crate::firefox::{self, Firefox};
 use crate::lines::codec_name;
 use crate::sampled::{Json, Protobuf, Sampled};
 use crate::traffic::Traffic;
@@ -28,11 +29,11 @@ pub struct BuiltIn {
     pub summary: &'static str,
     /// `None` if nothing in a recording could tell it from another protocol.
     recognises: Option<fn(&Traffic) -> bool>,
-    describe: fn(&Traffic) -> String,
+    pub(crate) describe: fn(&Traffic) -> String,
 }
 
 /// In the order in which they are tried on a recording.
-pub static BUILT_INS: [BuiltIn; 11] = [
+pub static BUILT_INS: [BuiltIn; 12] = [
     BuiltIn {
         name: dbus::NAME,
         summary: "D-Bus: the bus's own methods, and those that are recorded or imported",
@@ -44,6 +45,12 @@ pub static BUILT_INS: [BuiltIn; 11] = [
         summary: "Wayland: the core and common interfaces, and those whose XML is installed or imported",
         recognises: Some(wayland::recognises),
         describe: |traffic| wayland::describe(traffic, wayland::Interfaces::built_in()),
+    },
+    BuiltIn {
+        name: firefox::NAME,
+        summary: "what Firefox's children send to its parent process, with the names in its own library",
+        recognises: Some(firefox::recognises),
+        describe: firefox::describe,
     },
     BuiltIn {
         name: "imsg",
@@ -153,9 +160,10 @@ pub(crate) fn rust_codec(name: &str, text: &str) -> Option<Result<Arc<dyn Codec>
     }
     Some(match codec_name(text)?.as_str() {
         dbus::NAME => Dbus::new(text).map(shared),
+        firefox::NAME => Firefox::new(text).map(shared),
         "json" => Sampled::<Json>::new(name, text).map(shared),
         "protobuf" => Sampled::<Protobuf>::new(name, text).map(shared),
-        _ => Err("expected `dbus`, `json` or `protobuf` after `codec`".into()),
+        _ => Err("expected `dbus`, `firefox`, `json` or `protobuf` after `codec`".into()),
     })
 }
 

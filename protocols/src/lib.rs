@@ -6,6 +6,7 @@
 mod built_in;
 mod dbus;
 mod envelope;
+mod firefox;
 mod import;
 mod lines;
 mod sampled;

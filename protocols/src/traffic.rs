@@ -1,5 +1,7 @@
 //! A recording, as the built-ins look at it to recognise their protocol and to learn from it.
 
+use std::path::PathBuf;
+
 use ipcsnap_message::{Transfer, Transport};
 
 /// A recording may stop in the middle of a message. That is forgiven after this many whole ones.
@@ -14,6 +16,8 @@ pub struct Traffic<'a> {
     pub received: Vec<Vec<u8>>,
     /// How many descriptors the sender passed.
     pub descriptors: usize,
+    /// Those that the receiver has its code from.
+    pub files: &'a [PathBuf],
 }
 
 impl<'a> Traffic<'a> {
@@ -28,7 +32,7 @@ impl<'a> Traffic<'a> {
         };
         let sends = conversations.iter().flatten().filter(|write| write.from_sender);
         let descriptors = sends.map(|write| write.descriptors.len()).sum();
-        Self { conversations, transport, sent: side(true), received: side(false), descriptors }
+        Self { conversations, transport, sent: side(true), received: side(false), descriptors, files: &[] }
     }
 }
 

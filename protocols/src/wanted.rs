@@ -1,5 +1,6 @@
 //! What `--protocol` asks for, and the protocol that this comes to for a recording.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipcsnap_message::codec::Codec;
@@ -67,18 +68,27 @@ impl Wanted {
     }
 
     pub fn protocol(&self, conversations: &[Vec<Transfer>], transport: Transport) -> Result<Protocol, String> {
+        self.protocol_of(&[], conversations, transport)
+    }
+
+    /// The same for a receiver whose code is in `files`.
+    pub fn protocol_of(
+        &self,
+        files: &[PathBuf],
+        conversations: &[Vec<Transfer>],
+        transport: Transport,
+    ) -> Result<Protocol, String> {
         let spoken = |name: &str, text: String| Ok(Protocol::spoken(compile(name, &text)?, transport));
+        let traffic = || Traffic { files, ..Traffic::new(conversations, transport) };
         match self {
-            Self::Automatic => match BuiltIn::matching(&Traffic::new(conversations, transport)) {
-                Some(known) => Self::BuiltIn(known).protocol(conversations, transport),
+            Self::Automatic => match BuiltIn::matching(&traffic()) {
+                Some(known) => Self::BuiltIn(known).protocol_of(files, conversations, transport),
                 None => Ok(Protocol::infer(conversations, transport)),
             },
             Self::Inferred => Ok(Protocol::infer(conversations, transport)),
             Self::Bytes => Ok(Protocol::bytes(transport)),
-            Self::BuiltIn(known) => spoken(known.name, known.text(conversations, transport)),
-            Self::Extended(imports) => {
-                spoken(imports.name(), imports.describe(&Traffic::new(conversations, transport)))
-            }
+            Self::BuiltIn(known) => spoken(known.name, (known.describe)(&traffic())),
+            Self::Extended(imports) => spoken(imports.name(), imports.describe(&traffic())),
             Self::Fixed(protocol) => Ok(protocol.clone().over(transport)),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
-use ipcsnap_engine::{Reset, Selection, Setup, Target, read_protocol};
+use ipcsnap_engine::{Landmark, Reset, Scope, Selection, Setup, Target, read_protocol};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config;
@@ -63,6 +63,22 @@ pub struct TargetOptions {
     /// Messages that the receiver handles before the snapshot [default: the protocol's handshake, or 0]
     #[arg(long, value_name = "N")]
     pub after: Option<u32>,
+    /// Snapshot just before the first message of this type, instead of counting
+    #[arg(long, value_name = "TYPE", value_parser = type_name, conflicts_with = "after")]
+    pub before: Option<String>,
+    /// Snapshot once the sender has been silent for this long, instead of counting
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..=DAY_IN_MILLISECONDS))]
+    #[arg(conflicts_with_all = ["after", "before"])]
+    pub idle: Option<u64>,
+    /// Snapshot just before the first message of this type, and mutate that message alone
+    #[arg(long, value_name = "TYPE", value_parser = type_name, conflicts_with_all = ["after", "before", "idle"])]
+    pub single: Option<String>,
+    /// Send only messages of this type or family of types; it may begin or end with *
+    #[arg(long, value_name = "TYPE", value_parser = type_name)]
+    pub include: Vec<String>,
+    /// Send no messages of this type or family of types
+    #[arg(long, value_name = "TYPE", value_parser = type_name)]
+    pub exclude: Vec<String>,
     /// How messages are read: one of `protocol list`, a description, or XML [default: a built-in that matches, else inferred]
     #[arg(long, value_name = "NAME|FILE")]
     pub protocol: Option<PathBuf>,
@@ -105,6 +121,11 @@ fn variable(text: OsString) -> Result<(OsString, OsString), &'static str> {
     Ok((OsString::from_vec(name), OsString::from_vec(value)))
 }
 
+fn type_name(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.:*".contains(c));
+    is_name.then(|| text.into()).ok_or("expected the name of a type of message, as `ipcsnap show` prints it")
+}
+
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e9);
     seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0 and at most 1e9")
@@ -124,8 +145,14 @@ impl TargetOptions {
         Ok(options)
     }
 
+    fn landmark(&self) -> Option<Landmark> {
+        let message = self.before.clone().or(self.single.clone()).map(Landmark::Message);
+        message.or(self.idle.map(|length| Landmark::Silence(Duration::from_millis(length))))
+    }
+
     fn over(self, base: Self) -> Self {
         let names_sender = self.client.is_some() || self.connect.is_some();
+        let names_boundary = self.after.is_some() || self.landmark().is_some();
         Self {
             config: None,
             client: if names_sender { self.client } else { base.client },
@@ -141,7 +168,12 @@ impl TargetOptions {
             timeout: self.timeout.or(base.timeout),
             memory: self.memory.or(base.memory),
             startup_timeout: self.startup_timeout.or(base.startup_timeout),
-            after: self.after.or(base.after),
+            after: if names_boundary { self.after } else { base.after },
+            before: if names_boundary { self.before } else { base.before },
+            idle: if names_boundary { self.idle } else { base.idle },
+            single: if names_boundary { self.single } else { base.single },
+            include: if self.include.is_empty() { base.include } else { self.include },
+            exclude: [base.exclude, self.exclude].concat(),
             protocol: self.protocol.or(base.protocol),
             coverage: self.coverage.or(base.coverage),
             tracker: self.tracker.or(base.tracker),
@@ -173,6 +205,8 @@ impl TargetOptions {
             },
             selection: Selection { receiver: options.receiver, sender: options.sender, channel: options.channel },
             after: options.after,
+            landmark: self.landmark(),
+            scope: Scope { include: options.include, exclude: options.exclude, is_single: options.single.is_some() },
             protocol: options.protocol.as_deref().map(read_protocol).transpose()?.unwrap_or_default(),
             tracker: match options.tracker {
                 None | Some(Tracker::Auto) => Reset::Auto,

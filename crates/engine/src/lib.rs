@@ -1,6 +1,7 @@
 //! The fuzzing engine of ipcsnap: queue, findings and campaign folder.
 
 mod bench;
+mod boundary;
 mod campaign;
 mod cores;
 mod corpus;
@@ -34,7 +35,8 @@ pub use files::{read_file, read_sequence, write_file};
 pub use finding::{Fault, Finding, Kind};
 pub use folder::{DEFAULT_NAME, Job, MessageType, Moment, Summary, finding_files, history, overall_summary};
 pub use ipcsnap_image::{FunctionCoverage, Lead};
-pub use ipcsnap_snapshot::{Channel, Check, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
+pub use ipcsnap_message::Scope;
+pub use ipcsnap_snapshot::{Channel, Check, Landmark, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
 pub use jobs::fuzz;
 pub use known_bugs::KnownBugs;
 pub use protocol::read_protocol;

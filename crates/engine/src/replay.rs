@@ -31,8 +31,15 @@ impl Scene {
         if setup.live {
             let target = Target { seed: scene.launch_seed, ..setup.target.clone() };
             let protocol = Wanted::Fixed(scene.protocol.clone());
-            scene.script =
-                Survey::take(&Setup { target, after: Some(scene.after), protocol, ..setup.clone() })?.scene.script;
+            scene.script = Survey::take(&Setup {
+                target,
+                after: Some(scene.after),
+                landmark: scene.role.landmark().cloned(),
+                protocol,
+                ..setup.clone()
+            })?
+            .scene
+            .script;
         }
         Ok(scene)
     }

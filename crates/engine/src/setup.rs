@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use ipcsnap_message::{Protocol, Seed, Sequence, SequenceFile};
+use ipcsnap_message::{Protocol, Scope, Seed, Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
-use ipcsnap_snapshot::{Boundary, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native};
+use ipcsnap_snapshot::{
+    Boundary, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native,
+};
 
 use crate::files::parse_sequence_like;
 use crate::live::{self, Script};
-use crate::{Error, Result, read_file, translate};
+use crate::{Error, Result, boundary, read_file, translate};
 
 /// When a run is a hang, unless the user or slow seeds say otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,7 +25,10 @@ pub struct Setup {
     pub selection: Selection,
     /// `None` is the protocol's handshake.
     pub after: Option<u32>,
+    /// In the place of `after`.
+    pub landmark: Option<Landmark>,
     pub protocol: Wanted,
+    pub scope: Scope,
     pub tracker: Reset,
     pub breakpoints: bool,
     /// The sender runs too.
@@ -38,7 +43,9 @@ impl Default for Setup {
             target: Target::default(),
             selection: Selection::default(),
             after: None,
+            landmark: None,
             protocol: Wanted::Automatic,
+            scope: Scope::default(),
             tracker: Reset::Auto,
             breakpoints: true,
             live: false,
@@ -110,7 +117,8 @@ impl Scene {
 
 impl fmt::Display for Scene {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "`{}` after {} message(s)", self.role, self.after)
+        write!(f, "`{}`", self.role)?;
+        if self.role.landmark().is_some() { Ok(()) } else { write!(f, " after {} message(s)", self.after) }
     }
 }
 
@@ -125,11 +133,9 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(setup: &Setup, scene: &Scene) -> Self {
-        let (protocol, after) = (scene.protocol.clone(), scene.after);
-        let cut = Arc::new(move |so_far: &[_]| protocol.boundary(&translate::conversation(so_far), after));
         Self {
             target: Target { seed: scene.launch_seed, ..setup.target.clone() },
-            boundary: Boundary { role: scene.role.clone(), cut },
+            boundary: boundary::of(scene),
             script: scene.script.clone(),
             options: Options {
                 reset: setup.tracker,

@@ -33,6 +33,6 @@ pub use mutate::{Freedom, Mutator, Recipe, Spot, Wish};
 pub use protocol::Protocol;
 pub use seed::Seed;
 pub use sequence::{Closing, Descriptor, Reference, Send, Sequence, Step};
-pub use spoken::{Fit, Misfit};
+pub use spoken::{Fit, Misfit, Scope};
 pub use traffic::{Transfer, Transport};
 pub use trim::Trimmer;

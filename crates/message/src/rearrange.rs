@@ -142,6 +142,21 @@ fn labels(sequence: &Sequence, base: u32) -> impl Iterator<Item = u32> {
 }
 
 impl Sequence {
+    /// Removes the other steps, and says whether there were any.
+    pub(crate) fn keep_steps(&mut self, mut is_kept: impl FnMut(&Step) -> bool) -> bool {
+        let (original, mut rearranger) = (self.clone(), Rearranger::default());
+        rearranger.begin(self);
+        for (index, _) in original.steps.iter().enumerate().rev().filter(|(_, step)| !is_kept(step)) {
+            rearranger.remove(self, index..index + 1);
+        }
+        if self.steps.len() == original.steps.len() {
+            return false;
+        }
+        rearranger.finish(self, &[&original]);
+        self.recount(&original);
+        true
+    }
+
     /// Makes the counters of each connection count up from the first one of `original`.
     pub(crate) fn recount(&mut self, original: &Self) {
         let Some(first) = original.sends().find_map(|send| send.get(Role::Counter)) else { return };

@@ -1,10 +1,11 @@
 //! Channels, what was said on them, and the point in a conversation at which a launch pauses.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::program::Descriptor;
-use crate::{Role, Transport};
+use crate::{Role, Tailor, Transport};
 
 /// Narrows the choice of channel. A pattern is text that the process's command line contains.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +31,8 @@ pub struct Channel {
     pub sender: String,
     /// The receiver's command line, with control bytes escaped.
     pub receiver: String,
+    /// Those that the receiver has its code from, if it still ran at the end of the recording.
+    pub files: Vec<PathBuf>,
     /// Whether a sequence can open further connections.
     pub listening: bool,
     /// One for each connection. With `Target::connect` there is one, in which the sender says nothing.
@@ -84,4 +87,6 @@ pub struct Boundary {
     /// Asked about each of the channel's conversations until it answers. With `Target::connect` it
     /// is not asked: the boundary is the fresh connection.
     pub cut: Arc<Cut>,
+    /// For messages that have to be completed for each launch.
+    pub tailor: Option<Arc<Tailor>>,
 }

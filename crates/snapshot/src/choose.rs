@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::launch::Launch;
 use crate::role::Origin;
 use crate::traffic::{FlowId, ProcessId};
-use crate::{Channel, Role, Selection, Transport};
+use crate::{Channel, Role, Selection, Transport, modules};
 
 /// A channel without its content.
 pub(crate) struct Candidate {
@@ -22,7 +22,7 @@ impl Candidate {
         let (processes, sender) = (&launch.tree.processes, launch.traffic.flows[flow].first_writer());
         let route = launch.traffic.route(flow, sender, &processes[sender].lineage);
         Self {
-            role: Role { route, receiver: processes[receiver].lineage.clone() },
+            role: Role { route, receiver: processes[receiver].lineage.clone(), landmark: None },
             sender,
             receiver,
             flows: vec![flow],
@@ -60,6 +60,14 @@ impl Candidate {
             .unwrap_or_default()
     }
 
+    /// Whether a conversation has had a pause of this length between the sender's writes, or since the last.
+    pub fn has_been_silent(&self, launch: &Launch, length: Duration) -> bool {
+        self.flows.iter().any(|&flow| {
+            let times = launch.traffic.flows[flow].times();
+            times.clone().zip(times.skip(1).chain([launch.started.elapsed()])).any(|(at, next)| next - at >= length)
+        })
+    }
+
     /// A pipe that nothing answers is more often a log, or a shell's plumbing, than a protocol.
     pub fn is_plumbing(&self, launch: &Launch) -> bool {
         self.transport(launch) == Transport::Pipe && launch.traffic.replies(self.flows[0]).is_none()
@@ -88,6 +96,7 @@ impl Candidate {
             transport,
             sender: line(self.sender),
             receiver: line(self.receiver),
+            files: modules::files(launch.tree.processes[self.receiver].pid, launch.sandbox.init),
             listening: transport != Transport::Datagram && launch.traffic.listener(self.flows[0]).is_some(),
             conversations: self.flows.iter().map(|&flow| launch.traffic.conversation(flow)).collect(),
         }
@@ -97,6 +106,11 @@ impl Candidate {
 /// The index of the best channel that fits the patterns: a client's into its daemon, else the
 /// busiest into a parent or a listener.
 pub(crate) fn best(launch: &Launch, candidates: &[Candidate], selection: &Selection) -> Option<usize> {
+    ranked(launch, candidates, selection).first().copied()
+}
+
+/// All that fit, the best first.
+pub(crate) fn ranked(launch: &Launch, candidates: &[Candidate], selection: &Selection) -> Vec<usize> {
     let merit = |candidate: &Candidate| {
         let dials =
             launch.traffic.listener(candidate.flows[0]).is_some() && candidate.transport(launch) != Transport::Datagram;
@@ -110,6 +124,8 @@ pub(crate) fn best(launch: &Launch, candidates: &[Candidate], selection: &Select
             std::cmp::Reverse(first_write),
         )
     };
-    let fitting = candidates.iter().enumerate().filter(|(_, candidate)| candidate.fits(launch, selection));
-    fitting.max_by_key(|(_, candidate)| merit(candidate)).map(|(index, _)| index)
+    let mut fitting = Vec::from_iter((0..candidates.len()).filter(|&index| candidates[index].fits(launch, selection)));
+    fitting.sort_by_cached_key(|&index| merit(&candidates[index]));
+    fitting.reverse();
+    fitting
 }

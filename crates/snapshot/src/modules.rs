@@ -20,6 +20,12 @@ pub(crate) fn of(tid: Pid, init: Pid) -> io::Result<Modules> {
     Ok(Modules::new(&procfs::maps(tid)?.into_iter().map(mapping).collect::<Vec<_>>()))
 }
 
+/// The paths of those that hold code.
+pub(crate) fn files(tid: Pid, init: Pid) -> Vec<PathBuf> {
+    let code = procfs::maps(tid).unwrap_or_default().into_iter().filter(|map| map.executable);
+    code.filter_map(|map| open_from_outside(&map.name, init)).collect()
+}
+
 /// The user's own file if the launch has not changed it, since its debug information lies near it.
 fn open_from_outside(name: &Path, init: Pid) -> Option<PathBuf> {
     let inside = procfs::path(init, "root").join(name.strip_prefix("/").ok()?);

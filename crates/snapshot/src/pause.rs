@@ -11,9 +11,10 @@ use ipcsnap_sys::ptrace::Stopped;
 
 use crate::error::Doing;
 use crate::launch::{Gate, Launch, READS, waits};
+use crate::rewrite::Rewriting;
 use crate::role::{Origin, Route};
 use crate::traffic::{Object, ProcessId, holdings};
-use crate::{Boundary, Error, Result, Role, Target, Transport, modules, speak};
+use crate::{Boundary, Error, Landmark, Result, Role, Target, Transport, modules, speak};
 
 /// How long other processes may keep the launch from pausing, once the receiver is ready.
 const NEIGHBOUR_PATIENCE: Duration = Duration::from_millis(250);
@@ -66,6 +67,7 @@ pub(crate) struct Paused {
     /// Reply 0.
     pub greeting: Vec<u8>,
     pub gate: Gate,
+    pub rewriting: Option<Rewriting>,
     /// It keeps the other processes' threads.
     pub launch: Launch,
 }
@@ -91,8 +93,11 @@ pub(crate) fn pause(target: &Target, boundary: &Boundary) -> Result<Paused> {
         listener: listener.map(|index| traffic.sockets.listeners[index].object),
         sender_address: traffic.sockets.get(gate.source).map(|socket| socket.address.0.clone()).unwrap_or_default(),
     };
+    let rewriting = boundary.tailor.as_ref().map(|tailor| Rewriting::new(tailor(&traffic.conversation(gate.flow))));
+    // Messages that are completed for each launch copy nothing from it.
+    let greeting = greeting.filter(|_| rewriting.is_none());
     let greeting = greeting.map(|flow| traffic.flows[flow].bytes().collect()).unwrap_or_default();
-    Ok(Paused { receiver, sender, channel, greeting, gate, launch })
+    Ok(Paused { receiver, sender, channel, greeting, gate, rewriting, launch })
 }
 
 impl Paused {
@@ -184,17 +189,19 @@ fn has_gone_astray(launch: &mut Launch, role: Option<&Role>) -> bool {
     let origin = match role.map(|role| &role.route) {
         Some(Route::Direct { sender, .. }) if launch.target.connect.is_none() => sender.origin,
         Some(&Route::Listener { origin, .. }) => origin,
+        Some(Route::Matching { .. }) => Origin::Command,
         _ => Origin::Client,
     };
-    !launch.tree.any_alive(origin) || launch.is_stuck() || launch.stage_began.elapsed() > launch.target.startup_timeout
+    let awaits_silence = matches!(role.and_then(Role::landmark), Some(Landmark::Silence(_)));
+    !launch.tree.any_alive(origin)
+        || !awaits_silence && launch.is_stuck()
+        || launch.stage_began.elapsed() > launch.target.startup_timeout
 }
 
 fn explain_miss(launch: &mut Launch, role: Option<&Role>) -> Error {
     let on_route = |&flow: &usize| {
         let writer = launch.traffic.flows[flow].first_writer();
-        role.is_some_and(|role| {
-            launch.traffic.route(flow, writer, &launch.tree.processes[writer].lineage) == role.route
-        })
+        role.is_some_and(|role| launch.is_in_role(flow, writer, role))
     };
     let writes =
         (0..launch.traffic.flows.len()).filter(on_route).map(|flow| launch.traffic.flows[flow].write_count()).max();
@@ -214,6 +221,9 @@ fn explain_miss(launch: &mut Launch, role: Option<&Role>) -> Error {
 
 /// Sends what there is room for of the part of the held write that lies before the boundary.
 fn deliver_some(launch: &mut Launch, gate: &mut Gate) -> Result<()> {
+    if gate.undelivered.is_empty() {
+        return Ok(());
+    }
     let sender =
         launch.stopped.get(&gate.tid).ok_or_else(|| Error::Lost("the sender was killed at the boundary".into()))?;
     let is_pipe = launch.traffic.flows[gate.flow].transport == Transport::Pipe;

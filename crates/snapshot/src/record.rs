@@ -30,7 +30,6 @@ const ENDLESS: [(Duration, usize); 3] =
     [(Duration::ZERO, 2000), (Duration::from_secs(2), 32), (Duration::from_secs(8), 0)];
 /// From the choice of a channel, however many conversations it has.
 const MAX_TIME: Duration = Duration::from_secs(30);
-const MAX_SIZE: usize = 256 << 20;
 
 pub fn record(target: &Target, selection: &Selection) -> Result<Recording> {
     on_own_thread(|| {
@@ -68,7 +67,7 @@ fn is_finished(launch: &mut Launch, selection: &Selection) -> bool {
     if !launch.is_running() {
         return false;
     }
-    if launch.tree.alive().next().is_none() || launch.traffic.size > MAX_SIZE {
+    if launch.tree.alive().next().is_none() || launch.traffic.is_full() {
         return true;
     }
     let (candidates, running) = (Candidate::all(launch), launch.stage_began.elapsed());

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Landmark};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,28 +84,60 @@ pub(crate) enum Route {
     Listener { origin: Origin, number: u32 },
     /// The `number`th socket or pipe of this transport that `sender` writes to.
     Direct { sender: Lineage, transport: Transport, number: u32 },
+    /// Whichever socket or pipe comes to the landmark, of a process with this text in its command line.
+    Matching { sender: String, transport: Transport },
 }
 
-/// Names a channel on any launch: `command.1 stream 1 to command`, `client listener 1 to command`.
+/// Names a channel on any launch: `command.1 stream 1 to command`, `client listener 1 to command`,
+/// `any stream to command before Open from worker`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Role {
     pub(crate) route: Route,
     pub(crate) receiver: Lineage,
+    pub(crate) landmark: Option<Landmark>,
 }
 
 impl Role {
+    /// The same channel, with its boundary at `landmark`. Given a pattern for the `sender`, it no longer depends on
+    /// the order in which processes were started.
+    pub fn at(self, landmark: Landmark, sender: Option<&str>) -> Self {
+        let route = match (self.route, sender) {
+            (Route::Direct { transport, .. }, Some(sender)) => Route::Matching { sender: sender.into(), transport },
+            (route, _) => route,
+        };
+        Self { route, landmark: Some(landmark), ..self }
+    }
+
+    pub fn landmark(&self) -> Option<&Landmark> {
+        self.landmark.as_ref()
+    }
+
     fn parse(text: &str) -> Option<Self> {
-        let text = text.to_ascii_lowercase();
-        let [sender, kind, number, "to", receiver] = *text.split_whitespace().collect::<Vec<_>>() else {
-            return None;
+        let (text, pattern) = text.split_once(" from ").map_or((text, None), |(text, rest)| (text, Some(rest)));
+        let words: Vec<_> = text.split_whitespace().collect();
+        let (words, landmark) = match words.split_last_chunk() {
+            Some((words, [kind, value])) if let Some(landmark) = Landmark::parse(kind, value) => {
+                (words, Some(landmark))
+            }
+            _ => (&words[..], None),
         };
-        let (sender, number) = (Lineage::parse(sender)?, number.parse().ok()?);
-        let route = match kind {
-            "listener" if sender.births.is_empty() => Route::Listener { origin: sender.origin, number },
-            _ => Route::Direct { sender, transport: named(kind, Transport::ALL)?, number },
+        let text = words.join(" ").to_ascii_lowercase();
+        let (route, receiver) = match (&text.split(' ').collect::<Vec<_>>()[..], pattern) {
+            (&["any", kind, "to", receiver], Some(sender)) if landmark.is_some() => {
+                (Route::Matching { sender: sender.into(), transport: named(kind, Transport::ALL)? }, receiver)
+            }
+            (&[sender, kind, number, "to", receiver], None) => {
+                let (sender, number) = (Lineage::parse(sender)?, number.parse().ok()?);
+                let route = match kind {
+                    "listener" if sender.births.is_empty() => Route::Listener { origin: sender.origin, number },
+                    _ => Route::Direct { sender, transport: named(kind, Transport::ALL)?, number },
+                };
+                (route, receiver)
+            }
+            _ => return None,
         };
-        Some(Self { route, receiver: Lineage::parse(receiver)? })
+        Some(Self { route, receiver: Lineage::parse(receiver)?, landmark })
     }
 }
 
@@ -118,8 +150,11 @@ impl fmt::Display for Role {
         match &self.route {
             Route::Listener { origin, number } => write!(f, "{origin} listener {number}"),
             Route::Direct { sender, transport, number } => write!(f, "{sender} {transport} {number}"),
+            Route::Matching { transport, .. } => write!(f, "any {transport}"),
         }?;
-        write!(f, " to {}", self.receiver)
+        write!(f, " to {}", self.receiver)?;
+        self.landmark.iter().try_for_each(|landmark| write!(f, " {landmark}"))?;
+        if let Route::Matching { sender, .. } = &self.route { write!(f, " from {sender}") } else { Ok(()) }
     }
 }
 
@@ -151,8 +186,13 @@ mod tests {
 
     #[test]
     fn a_role_parses_back_from_its_text() {
-        for text in ["command.2.1 seqpacket 3 to command.2", "client listener 1 to command", "command pipe 1 to client"]
-        {
+        for text in [
+            "command.2.1 seqpacket 3 to command.2",
+            "client listener 1 to command",
+            "command pipe 1 to client",
+            "command.1 stream 1 to command idle 500",
+            "any stream to command before Open from  a from B",
+        ] {
             assert_eq!(text.parse::<Role>().unwrap().to_string(), text);
         }
     }

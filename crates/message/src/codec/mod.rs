@@ -3,12 +3,14 @@
 //! A message is stored as its bytes. A [`Codec`] decodes them to a [`Tree`] of typed values and encodes such a tree to
 //! a [`Wire`]. Mutation, the making of resources and the text form work on trees, and so serve every codec.
 
+mod launch;
 mod objects;
 mod tree;
 mod wire;
 
 use std::sync::Arc;
 
+pub use launch::{Learned, Portable, Session};
 pub(crate) use objects::Object;
 pub use objects::{Objects, Resource};
 pub(crate) use tree::Origin;
@@ -67,6 +69,11 @@ pub trait Codec: Send + Sync {
 
     /// Derives the checksums of a message again, after its bytes were changed.
     fn seal(&self, _form: usize, _message: &mut [u8], _scratch: &mut Tree) {}
+
+    /// If its messages have to be completed for each launch.
+    fn portable(&self) -> Option<&dyn Portable> {
+        None
+    }
 }
 
 /// A kind of message that the sender writes.

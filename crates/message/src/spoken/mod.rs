@@ -1,6 +1,8 @@
 //! A protocol that a codec reads: a description, or a built-in.
 
+mod portable;
 mod recording;
+mod scope;
 mod speaker;
 mod tracking;
 
@@ -8,6 +10,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use recording::{Fit, Misfit};
+use scope::Allowed;
+pub use scope::Scope;
 use serde::{Deserialize, Serialize};
 pub(crate) use speaker::Speaker;
 pub(crate) use tracking::Held;
@@ -24,6 +28,9 @@ pub(crate) struct Spoken {
     /// `None` only while a file is being read.
     #[serde(skip)]
     pub codec: Option<Arc<dyn Codec>>,
+    /// It belongs to a campaign, and not to its files.
+    #[serde(skip)]
+    pub allowed: Allowed,
 }
 
 /// What the messages before the boundary leave behind.
@@ -40,7 +47,13 @@ pub(crate) struct Start {
 impl Spoken {
     pub fn new(codec: Arc<dyn Codec>) -> Self {
         let name = codec.name().replace(char::is_control, "?");
-        Self { name, source: codec.source().into(), start: Start::default(), codec: Some(codec) }
+        Self {
+            name,
+            source: codec.source().into(),
+            start: Start::default(),
+            codec: Some(codec),
+            allowed: Allowed::default(),
+        }
     }
 
     /// Makes the codec of a file. Its source begins after `line` lines of that file.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Held, Start};
+use super::{Allowed, Held, Start};
 use crate::check::MAX_DESCRIPTORS;
 use crate::codec::{Codec, Context, Format, Mismatch, Objects, Origin, Symbol, Tree, Value, Wire};
 use crate::field::{Kind, Role};
@@ -11,6 +11,7 @@ use crate::sequence::{Send, Sequence};
 
 pub(crate) struct Speaker {
     pub codec: Arc<dyn Codec>,
+    pub allowed: Allowed,
     /// Those that exist after the messages that were passed.
     pub objects: Objects,
     /// How many were.
@@ -37,7 +38,8 @@ impl Protocol {
 
     pub(crate) fn speaker_at(&self, very_start: bool) -> Option<Speaker> {
         let (spoken, nothing) = (self.spoken.as_ref()?, Start::default());
-        Some(Speaker::new(spoken.codec.clone()?, if very_start { &nothing } else { &spoken.start }))
+        let speaker = Speaker::new(spoken.codec.clone()?, if very_start { &nothing } else { &spoken.start });
+        Some(Speaker { allowed: spoken.allowed.clone(), ..speaker })
     }
 }
 
@@ -51,6 +53,7 @@ impl Speaker {
         });
         let mut speaker = Self {
             objects: Objects { resources: resources.into(), counter: start.counter, ..Objects::default() },
+            allowed: Allowed::default(),
             passed: 0,
             connections: 0,
             start: Objects::default(),

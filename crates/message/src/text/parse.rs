@@ -116,7 +116,7 @@ fn setting(tokens: &mut Tokens, file: &mut SequenceFile) -> Parsed<bool> {
 }
 
 fn named(name: &str) -> Spoken {
-    Spoken { name: name.into(), source: "".into(), start: Start::default(), codec: None }
+    Spoken { name: name.into(), source: "".into(), start: Start::default(), codec: None, allowed: Default::default() }
 }
 
 /// Whether there was one.

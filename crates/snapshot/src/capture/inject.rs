@@ -27,6 +27,7 @@ use super::options::Options;
 use super::threads::capture;
 use crate::error::Doing;
 use crate::pause::{Member, Paused};
+use crate::rewrite::Rewriting;
 use crate::{Error, Result, sharing};
 
 /// The regions that two agents share.
@@ -40,6 +41,7 @@ pub(super) struct Injected {
     pub thread: Pid,
     pub senders_thread: Option<Pid>,
     pub greeting: Vec<u8>,
+    pub rewriting: Option<Rewriting>,
     /// The launch's private folder.
     pub private: PathBuf,
     pub warnings: Vec<String>,
@@ -72,7 +74,7 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
         start(paused.sender.threads.remove(0).stopped, image.start).doing("start the sender's agent")?;
     }
     start(paused.receiver.threads.remove(0).stopped, image.start).doing("start the agent")?;
-    Ok(receiver)
+    Ok(Injected { rewriting: paused.rewriting.take(), ..receiver })
 }
 
 /// Does all but start the agent. What `setup` lacks is filled in here.
@@ -128,6 +130,7 @@ fn prepare(
         thread: host.tid(),
         senders_thread: None,
         greeting: setup.channel.greeting,
+        rewriting: None,
         private: paused.launch.sandbox.private.clone(),
         warnings: Vec::new(),
     })

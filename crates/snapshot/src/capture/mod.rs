@@ -27,6 +27,7 @@ use keeper::Keeper;
 pub use options::{Options, Reset, trackers};
 pub use probes::{Compared, Comparisons, Operands, Site, Test};
 
+use crate::rewrite::Rewriting;
 use crate::text::escape;
 use crate::{Boundary, End, Error, Observed, Report, Result, Target, Vigil};
 
@@ -199,13 +200,20 @@ impl Snapshot {
 
     /// The same for a run whose states count. `kinds` has one for each message.
     pub fn push_with_kinds(&mut self, program: &[u8], kinds: &[u8]) -> bool {
-        let end = self.write_program(self.batch.last().copied().unwrap_or(0)..HALF, program, kinds);
+        let end = self.write_program(self.batch.last().copied().unwrap_or(0)..HALF, program, kinds, self.holds_prefix);
         self.batch.extend(end);
         end.is_some()
     }
 
     /// Returns where it ends, if it fits.
-    fn write_program(&mut self, room: Range<usize>, program: &[u8], kinds: &[u8]) -> Option<usize> {
+    fn write_program(
+        &mut self,
+        room: Range<usize>,
+        program: &[u8],
+        kinds: &[u8],
+        follows_prefix: bool,
+    ) -> Option<usize> {
+        let program = self.target.rewriting.as_mut().map_or(program, |all| all.program(program, follows_prefix));
         let size = 8 + kinds.len() + program.len();
         let mut place = self.target.link.ring.bytes_mut()[PROGRAMS][room.clone()].get_mut(..size)?;
         for part in [kinds, program] {
@@ -221,6 +229,7 @@ impl Snapshot {
             self.audit()?;
         }
         let Range { start, end } = self.write_aside(&[program])?;
+        self.target.rewriting.iter_mut().for_each(Rewriting::keep_as_prefix);
         let timeout_ticks = link::ticks(self.timeout);
         let command = Command::HoldPrefix { start: start as u32, end: end as u32, timeout_ticks };
         let Answer::Held { is_held, hits } = self.ask(&command)? else { return Err(link::damaged()) };
@@ -319,7 +328,8 @@ impl Snapshot {
     }
 
     fn write_aside(&mut self, programs: &[&[u8]]) -> Result<Range<usize>> {
-        let end = programs.iter().try_fold(HALF, |start, program| self.write_program(start..2 * HALF, program, &[]));
+        let end =
+            programs.iter().try_fold(HALF, |start, program| self.write_program(start..2 * HALF, program, &[], false));
         let mib = HALF >> 20;
         Ok(HALF..end.ok_or_else(|| Error::Launch(format!("a sequence may hold {mib} MiB at most; shorten it")))?)
     }

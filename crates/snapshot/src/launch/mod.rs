@@ -116,6 +116,7 @@ impl Launch {
         while let Some(event) = self.next_event()? {
             self.handle(event)?;
         }
+        self.close_gate_on_silence();
         self.advance_stage()
     }
 

@@ -24,6 +24,7 @@ use crate::error::Doing;
 use crate::launch::{Launch, on_own_thread};
 use crate::pause::{Ends, Paused, pause};
 use crate::program::{Op, Reader, Send};
+use crate::rewrite::Rewriting;
 use crate::traffic::ProcessId;
 use crate::{Boundary, End, Error, Frame, Limits, Observed, Report, Result, Target, Vigil};
 
@@ -68,6 +69,7 @@ struct Replay {
     /// Processes from this one on were started after the boundary.
     first_newborn: ProcessId,
     channel: Ends,
+    rewriting: Option<Rewriting>,
     clock: Clock,
     fate: Fate,
     timeout: Duration,
@@ -95,7 +97,7 @@ struct Replay {
 impl Replay {
     fn new(paused: Paused, limits: &Limits, vigil: &Vigil) -> Result<Self> {
         let fate = Fate::new(&paused, paused.modules(&paused.receiver)?, limits).doing("watch the receiver")?;
-        let Paused { receiver, sender, channel, greeting, gate, mut launch } = paused;
+        let Paused { receiver, sender, channel, greeting, gate, rewriting, mut launch } = paused;
         let writer = sender.threads.into_iter().map(|thread| thread.stopped).find(|thread| thread.tid() == gate.tid);
         let writer = writer.ok_or_else(|| Error::Lost("the sender's thread ended at the boundary".into()))?;
         let puppet = Sender::new(writer, sender.pid, &gate, &channel, &launch.traffic.sockets)
@@ -110,6 +112,7 @@ impl Replay {
             receiver: receiver.id,
             first_newborn: launch.tree.processes.len(),
             channel,
+            rewriting,
             clock: Clock::default(),
             fate,
             timeout: limits.timeout,
@@ -133,6 +136,8 @@ impl Replay {
 
     fn play(&mut self, program: &[u8]) -> Result<()> {
         self.settle()?;
+        let mut rewriting = self.rewriting.take();
+        let program = rewriting.as_mut().map_or(program, |rewriting| rewriting.program(program, false));
         let mut ops = Reader(program).peekable();
         while let Some(op) = ops.next().filter(|_| self.fate.end.is_none()) {
             self.step += 1;

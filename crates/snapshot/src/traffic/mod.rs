@@ -19,6 +19,8 @@ use crate::{PassedDescriptor, Transfer, Transport};
 
 /// No more is kept of what a passed socket or pipe holds, as no more is played.
 const MAX_QUEUED: usize = 4096;
+/// A recording ends at this size.
+const MAX_SIZE: usize = 256 << 20;
 
 /// An index into the launch's processes.
 pub(crate) type ProcessId = usize;
@@ -58,6 +60,10 @@ impl Flow {
         Some((self.writes.first()?.at, self.writes.last()?.at))
     }
 
+    pub fn times(&self) -> impl Iterator<Item = Duration> + Clone {
+        self.writes.iter().map(|write| write.at)
+    }
+
     pub fn bytes(&self) -> impl Iterator<Item = u8> {
         self.writes.iter().flat_map(|write| &write.bytes).copied()
     }
@@ -73,10 +79,14 @@ pub(crate) struct Traffic {
     reads: HashMap<Object, BTreeMap<ProcessId, u64>>,
     writes_begun: u64,
     /// Roughly what the recording takes in memory.
-    pub size: usize,
+    size: usize,
 }
 
 impl Traffic {
+    pub fn is_full(&self) -> bool {
+        self.size > MAX_SIZE
+    }
+
     /// The flow that a write belongs to, if it goes to something of the launch.
     pub fn flow_of(&mut self, writer: ProcessId, tid: Pid, source: Object, address: &Address) -> Option<FlowId> {
         let (transport, addressee) = match self.sockets.get(source) {

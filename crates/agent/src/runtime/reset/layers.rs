@@ -123,6 +123,11 @@ impl Reset {
             self.table.page(address).slot = slot;
         }
         self.store.release_from(layer.store_mark);
+        if self.layers.is_empty() {
+            // It was that of a child forked before the snapshot, which must not inherit its copies.
+            (self.table, self.hot) = Default::default();
+            return Vec::new();
+        }
         let below = &self.layers[self.lasting_layers.min(self.layers.len()) - 1..];
         self.hot.evict(&mut self.table, &mut Vec::new(), |hot| !below.iter().any(|layer| layer.can_write(hot.address)));
         self.refresh_hot_slots();

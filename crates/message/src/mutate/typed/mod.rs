@@ -96,7 +96,11 @@ impl Mutator {
         let mut changes = *self.dice.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 5]);
         let mut focus = None;
         let is_empty = self.greeting == out.steps.len();
-        let choice = if is_empty { Start::Insert } else { self.odds.choose(&mut self.dice, &STARTS) };
+        let choice = match is_empty {
+            true => Start::Insert,
+            false if typed.speaker.allowed.is_single => Start::Change,
+            false => self.odds.choose(&mut self.dice, &STARTS),
+        };
         match choice {
             Start::Generate if self.kept == 0 => {
                 self.rearranger.copy(&Sequence::default(), out);
@@ -128,9 +132,16 @@ impl Mutator {
                 }
             }
         }
+        // A change to its bytes may have given a message another type.
+        if !out.sends().all(|send| typed.speaker.allows(send, &mut typed.tree)) {
+            self.rearranger.copy(parent, out);
+        }
     }
 
     pub(super) fn disturb_typed(&mut self, typed: &mut Typed, parent: &Sequence, donor: &Sequence, out: &mut Sequence) {
+        if typed.speaker.allowed.is_single {
+            return;
+        }
         // A copy of the start of a sequence makes no connection whose handshake lies before the boundary.
         self.may_copy_connection = typed.greeted == 0;
         if self.protocol.transport.listening && self.dice.one_in(4) {

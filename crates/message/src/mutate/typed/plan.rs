@@ -72,13 +72,12 @@ impl Plan {
         let mut plan =
             Self { makers: vec![Vec::new(); count], users: vec![Vec::new(); count], has_numbered, ..Self::default() };
         let mut exists: Vec<_> = (0..count).map(|kind| objects.live(kind as u16).next().is_some()).collect();
+        let is_offered = |form: usize| forms[form].weight > 0 && speaker.allowed.has(form);
         let mut is_possible = vec![false; forms.len()];
         for _ in 0..LONGEST_CHAIN {
             let is_ready = |form: &usize| traits[*form].required.iter().all(|resource| exists[usize::from(*resource)]);
-            let ready: Vec<_> = (0..forms.len())
-                .filter(|form| !is_possible[*form] && forms[*form].weight > 0)
-                .filter(is_ready)
-                .collect();
+            let ready: Vec<_> =
+                (0..forms.len()).filter(|form| !is_possible[*form] && is_offered(*form)).filter(is_ready).collect();
             let had_makers: Vec<_> = plan.makers.iter().map(|makers| !makers.is_empty()).collect();
             for form in ready {
                 is_possible[form] = true;
@@ -92,8 +91,7 @@ impl Plan {
         }
         let is_any_possible = is_possible.contains(&true);
         let mut sum = 0;
-        for form in (0..forms.len()).filter(|form| is_possible[*form] || (!is_any_possible && forms[*form].weight > 0))
-        {
+        for form in (0..forms.len()).filter(|form| is_possible[*form] || (!is_any_possible && is_offered(*form))) {
             let is_greeting = speaker.codec.handshake().contains(&form);
             sum += u64::from(forms[form].weight) * if is_greeting { 1 } else { HANDSHAKE_RARITY };
             plan.offered.push((form, sum));
