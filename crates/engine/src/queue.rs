@@ -38,6 +38,8 @@ pub struct Entry {
     pub has_threads: bool,
     /// It passes comparisons that others fail, though it has no block of its own.
     pub is_deep: bool,
+    /// Its last reply does not look like an error.
+    pub ends_well: bool,
     /// The receiver exited or hung up.
     pub rejected: bool,
     /// Of its replies and blocks; `None` for a seed that faults.
@@ -206,7 +208,7 @@ impl Queue {
     /// The turn's parent, and another entry to take messages from.
     pub fn parent_and_donor(&mut self, turn: Turn) -> (&Sequence, &Sequence) {
         let mut draw = || &self.entries[self.random.random_range(0..turn.donors)];
-        let donor = Some(draw()).filter(|donor| !donor.is_dead_end()).unwrap_or_else(draw);
+        let donor = Some(draw()).filter(|donor| donor.ends_well && !donor.is_dead_end()).unwrap_or_else(draw);
         (&self.entries[turn.parent].sequence, &donor.sequence)
     }
 
@@ -228,12 +230,17 @@ impl Queue {
     fn promise(&self, index: usize) -> f64 {
         let standing = &self.standings[index];
         let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
-        let rarest = rarest.or(self.entries[index].is_deep.then_some(4));
-        let rarity = 1.0 / rarest.map_or(self.entries.len() as f64, f64::from).sqrt();
+        let rarest = rarest.or(match self.entries[index] {
+            Entry { is_deep: true, .. } => Some(4),
+            Entry { ends_well: true, .. } => Some(16),
+            _ => None,
+        });
+        let rarity = 1.0 / rarest.map_or(4.0 * self.entries.len() as f64, f64::from).sqrt();
         let catch_up = (self.turns as f64 / (self.turns - standing.added_at) as f64).min(MAX_CATCH_UP);
         let welcome = match &self.entries[index] {
             entry if entry.is_dead_end() => 0.125,
             entry if entry.rejected => 0.5,
+            entry if !entry.ends_well && !entry.is_seed => 0.5,
             _ => 1.0,
         };
         rarity * catch_up * welcome

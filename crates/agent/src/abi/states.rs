@@ -1,33 +1,51 @@
 //! States: what kind of reply each kind of message got, and in what order.
 //!
 //! A reply's kind is its first bytes, less those that the engine has seen to be data. The engine keeps the table, and
-//! the agent stops at a run that shows a feature which is not in it.
+//! the agent stops at a run that shows a feature which is not in it. Orders are of *telling* states only, with the others left
+//! out: most messages fail and change nothing, and their orders would be endless.
 
 /// How much of a reply is looked at.
 pub const HEAD: usize = 32;
 pub const KINDS: usize = 256;
 const FEATURES: usize = 1 << 20;
 
-/// The table: a mask for each kind, the kind that each is counted as, whether orders count, and a bit for each feature.
+/// The table: a mask for each kind, the kind that each is counted as, and for each feature a bit for whether it has
+/// been seen and another for whether it is telling.
 pub const MASKS: usize = 0;
 pub const ALIASES: usize = MASKS + KINDS * HEAD;
-pub const COUNTS_ORDERS: usize = ALIASES + KINDS;
-pub const SEEN: usize = COUNTS_ORDERS + 64;
-pub const SIZE: usize = SEEN + FEATURES / 8;
+pub const BITS: usize = ALIASES + KINDS;
+pub const SIZE: usize = BITS + FEATURES / 4;
 
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Feature {
     pub number: u32,
-    /// It is of this message and the one before.
+    /// It is of this state and the telling one before it.
     pub is_order: bool,
 }
 
 impl Feature {
-    /// Its byte in the table, and its bit there.
+    /// Its byte in the table, and the bit there that says it has been seen. The next says that it is telling.
+    #[inline]
     pub fn place(self) -> (usize, u8) {
-        (SEEN + self.number as usize / 8, 1 << (self.number % 8))
+        (BITS + self.number as usize / 4, 1 << (2 * (self.number % 4)))
+    }
+
+    pub fn is_seen(self, table: &[u8; SIZE]) -> bool {
+        let (byte, seen) = self.place();
+        table[byte] & seen != 0
+    }
+
+    #[inline]
+    pub fn is_telling(self, table: &[u8; SIZE]) -> bool {
+        let (byte, seen) = self.place();
+        table[byte] & seen << 1 != 0
+    }
+
+    pub fn mark(self, table: &mut [u8; SIZE], is_telling: bool) {
+        let (byte, seen) = self.place();
+        table[byte] |= if is_telling { seen | seen << 1 } else { seen };
     }
 }
 
@@ -56,8 +74,11 @@ pub fn features<'a>(
         let start = mix(kind as u64 + 1, reply.is_empty().into());
         let state =
             words.fold(start, |hash, (word, mask)| mix(hash, u64::from_le_bytes(*word) & u64::from_le_bytes(*mask)));
-        found(index, feature(state, false));
-        if let Some(previous) = previous.replace(state).filter(|_| table[COUNTS_ORDERS] != 0) {
+        let single = feature(state, false);
+        found(index, single);
+        if single.is_telling(table)
+            && let Some(previous) = previous.replace(state)
+        {
             found(index, feature(mix(previous, state), true));
         }
     }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
 
 use ipcsnap_message::{Sequence, Trimmer};
-use ipcsnap_snapshot::{Block, Trace};
+use ipcsnap_snapshot::{Block, Notable, Trace};
 
 use super::Campaign;
 use crate::feedback::States;
@@ -24,15 +24,26 @@ pub struct Measured {
 
 impl Campaign<'_> {
     pub(super) fn admit_mutant(&mut self, sequence: &Sequence, new_blocks: &[Block], parent: usize) -> Result<()> {
-        let trimmed = self.trim(sequence, new_blocks, parent)?;
+        // The new blocks are still armed, so each try is an ordinary run.
+        let trimmed = self.trim(sequence.clone(), parent, |campaign, candidate| {
+            let Some(Notable { report, new_blocks: hit, .. }) = campaign.executor.probe(candidate)? else {
+                return Ok(Ok(false));
+            };
+            Ok(Fault::of(&report)
+                .map_or_else(|| Ok(new_blocks.iter().all(|block| hit.binary_search(block).is_ok())), Err))
+        })?;
         let measured = self.measure(trimmed, Some(parent))?;
         self.executor.cover(new_blocks);
         let Some(mut measured) = measured else { return Ok(()) };
         measured.entry.unstable |= !new_blocks.iter().all(|block| measured.blocks.binary_search(block).is_ok());
+        // What trimming has cut may be what the next comparison reads.
+        if measured.entry.sequence != *sequence {
+            self.solver.add(self.queue.entries().len(), sequence, &measured.blocks, &[]);
+        }
         self.admit(measured, parent)
     }
 
-    /// For a sequence that passes more comparisons than the entries do. Trimming would not see that.
+    /// For a sequence that passes more comparisons than the entries do.
     pub(super) fn admit_deep(&mut self, sequence: Sequence, parent: usize) -> Result<()> {
         let Some(mut measured) = self.measure(sequence, Some(parent))? else { return Ok(()) };
         measured.entry.is_deep = true;
@@ -43,21 +54,14 @@ impl Campaign<'_> {
     pub(super) fn admit_newcomer(&mut self) -> Result<()> {
         let next = self.states.next_newcomer(self.executor.state_table(), self.queue.turns());
         let Some((newcomer, feature)) = next.filter(|_| self.runs_left() > 0) else { return Ok(()) };
-        let (mut trimmer, timeout) =
-            (Trimmer::new(&self.scene.protocol, newcomer.sequence), self.executor.hang_timeout());
-        for _ in 0..TRIM_RUNS / 2 {
-            let Some(candidate) = trimmer.next().filter(|_| !self.is_over()) else { break };
-            let Some(report) = self.executor.run(&candidate, timeout)? else { continue };
-            match Fault::of(&report) {
-                Some(fault) if fault.kind == Kind::Hang => break,
-                Some(fault) => self.on_fault(fault, &candidate, &[], Some(newcomer.parent))?,
-                None if States::shows(self.executor.state_table(), feature, &candidate, &report) => {
-                    trimmer.keep(candidate)
-                }
-                None => {}
-            }
-        }
-        let Some(measured) = self.measure(trimmer.finish(), Some(newcomer.parent))? else { return Ok(()) };
+        let trimmed = self.trim(newcomer.sequence, newcomer.parent, |campaign, candidate| {
+            let Some(report) = campaign.executor.run(candidate, campaign.executor.hang_timeout())? else {
+                return Ok(Ok(false));
+            };
+            let table = campaign.executor.state_table();
+            Ok(Fault::of(&report).map_or_else(|| Ok(States::shows(table, feature, candidate, &report)), Err))
+        })?;
+        let Some(measured) = self.measure(trimmed, Some(newcomer.parent))? else { return Ok(()) };
         (self.stage, self.states.admitted) = ("state", self.states.admitted + 1);
         self.admit(measured, newcomer.parent)
     }
@@ -68,23 +72,26 @@ impl Campaign<'_> {
         self.store(measured, &self.provenance(Some(parent)))
     }
 
-    /// Cuts away all that the new blocks do not need. They are still armed, so each try is an ordinary run.
-    fn trim(&mut self, sequence: &Sequence, new_blocks: &[Block], parent: usize) -> Result<Sequence> {
-        let mut trimmer = Trimmer::new(&self.scene.protocol, sequence.clone());
+    /// Cuts away all that can go while `is_as_good`, which plays a candidate and may meet a fault.
+    pub(super) fn trim(
+        &mut self,
+        sequence: Sequence,
+        parent: usize,
+        mut is_as_good: impl FnMut(&mut Self, &Sequence) -> Result<Result<bool, Fault>>,
+    ) -> Result<Sequence> {
+        let mut trimmer = Trimmer::new(&self.scene.protocol, sequence);
         for _ in 0..TRIM_RUNS {
             let Some(candidate) = trimmer.next().filter(|_| !self.is_over()) else { break };
-            let Some(mut notable) = self.executor.probe(&candidate)? else { continue };
-            if let Some(fault) = Fault::of(&notable.report) {
-                let is_slow = fault.kind == Kind::Hang;
-                self.on_fault(fault, &candidate, &[], Some(parent))?;
-                if is_slow {
-                    break;
+            match is_as_good(self, &candidate)? {
+                Ok(true) => trimmer.keep(candidate),
+                Ok(false) => {}
+                Err(fault) => {
+                    let is_slow = fault.kind == Kind::Hang;
+                    self.on_fault(fault, &candidate, &[], Some(parent))?;
+                    if is_slow {
+                        break;
+                    }
                 }
-                continue;
-            }
-            notable.new_blocks.sort_unstable();
-            if new_blocks.iter().all(|block| notable.new_blocks.binary_search(block).is_ok()) {
-                trimmer.keep(candidate);
             }
         }
         Ok(trimmer.finish())
@@ -125,9 +132,9 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    pub(super) fn enqueue(&mut self, Measured { entry, blocks, replies }: Measured) {
-        self.states.hold(self.executor.state_table(), &entry.sequence, &replies, entry.messages_read);
-        self.solver.add(self.queue.entries().len(), &blocks, &replies);
+    pub(super) fn enqueue(&mut self, Measured { mut entry, blocks, replies }: Measured) {
+        entry.ends_well = self.states.hold(self.executor.state_table(), &entry, &replies);
+        self.solver.add(self.queue.entries().len(), &entry.sequence, &blocks, &replies);
         self.queue.add(entry, &blocks);
     }
 

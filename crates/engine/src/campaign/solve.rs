@@ -7,7 +7,7 @@ use ipcsnap_message::{Freedom, Sequence, WordSource};
 use ipcsnap_snapshot::{Block, Compared, Site};
 
 use super::{Campaign, Settings};
-use crate::feedback::{Attempt, Sites, is_equal};
+use crate::feedback::{Attempt, Sites, is_equal, outcome};
 use crate::queue::{COST_OF_RESET, Turn};
 use crate::{Fault, Result};
 
@@ -31,14 +31,23 @@ const LONGEST_CLIMB: usize = 256;
 const MOST_IDLE_STEPS: usize = 2;
 const CLIMBS_PER_SITE: u32 = 6;
 
+/// A sequence whose comparisons have not been looked at.
+struct Waiting {
+    entry: usize,
+    sequence: Sequence,
+    blocks: Option<Vec<Block>>,
+    replies: Vec<Vec<u8>>,
+}
+
 #[derive(Default)]
 pub struct Solver {
     sites: Sites,
-    /// Entries whose comparisons have not been looked at, with their blocks and replies. The newest goes first.
-    waiting: Vec<(usize, Vec<Block>, Vec<Vec<u8>>)>,
+    /// The newest goes first.
+    waiting: Vec<Waiting>,
     /// For each comparison: how many climbs began there, and the most steps that one of them has taken.
     climbs: HashMap<Site, (u32, usize)>,
     credit: i64,
+    advance: i64,
     spare_rounds: u64,
     pub time: Duration,
 }
@@ -47,16 +56,13 @@ impl Solver {
     pub fn new(settings: &Settings) -> Self {
         let by_time = settings.time.unwrap_or(ADVANCE).min(ADVANCE).as_secs_f64() * COST_PER_SECOND;
         let advance = settings.runs.map_or(u64::MAX, |runs| runs.saturating_mul(COST_OF_RESET)).min(by_time as u64);
-        Self { credit: advance as i64, ..Self::default() }
+        Self { credit: advance as i64, advance: advance as i64, ..Self::default() }
     }
 
-    pub fn add(&mut self, entry: usize, blocks: &[Block], replies: &[Vec<u8>]) {
-        let is_held = self.waiting.len() < MOST_WAITING_BLOCKS;
-        self.waiting.push(if is_held {
-            (entry, blocks.to_vec(), replies.to_vec())
-        } else {
-            (entry, Vec::new(), Vec::new())
-        });
+    pub fn add(&mut self, entry: usize, sequence: &Sequence, blocks: &[Block], replies: &[Vec<u8>]) {
+        let blocks = (self.waiting.len() < MOST_WAITING_BLOCKS).then(|| blocks.to_vec());
+        let replies = if blocks.is_some() { replies.to_vec() } else { Vec::new() };
+        self.waiting.push(Waiting { entry, sequence: sequence.clone(), blocks, replies });
     }
 
     fn spend(&mut self, cost: u64) {
@@ -74,15 +80,15 @@ impl Campaign<'_> {
         self.solver.credit = self.solver.credit.saturating_add(turn.work as i64);
         self.solve_waiting()?;
         // Some credit stays for the next entry, which has far more to give than an old one.
-        let reserve = (ADVANCE.as_secs_f64() * COST_PER_SECOND) as i64;
-        if self.solver.credit > reserve && self.executor.snapshot().block_count() > 0 && !self.is_over() {
+        if self.solver.credit > self.solver.advance / 2 && self.executor.snapshot().block_count() > 0 && !self.is_over()
+        {
             self.solver.spare_rounds += 1;
-            let mutants = if self.solver.spare_rounds.is_multiple_of(2) { 1 } else { MUTANTS_TO_REPAIR };
+            let mutants = if self.solver.spare_rounds.is_multiple_of(3) { 1 } else { MUTANTS_TO_REPAIR };
             let mutants = Vec::from_iter((0..mutants).map(|_| self.mutant_in(turn)));
             match &mutants[..] {
                 // Values that mutation has made up are easier to trace than the zeros that trimming leaves.
                 [mutant] => self.trace_and_solve(mutant, turn.parent)?,
-                _ => self.repair_and_play(mutants, None, turn.parent)?,
+                _ => self.sample(mutants, turn.parent)?,
             }
         }
         Ok(())
@@ -91,14 +97,12 @@ impl Campaign<'_> {
     pub(super) fn solve_waiting(&mut self) -> Result<()> {
         while self.solver.credit > 0
             && self.runs_left() > 0
-            && let Some((entry, blocks, replies)) = self.solver.waiting.pop()
+            && let Some(Waiting { entry, sequence, blocks, replies }) = self.solver.waiting.pop()
         {
-            let sequence = self.queue.entries()[entry].sequence.clone();
             replies.iter().for_each(|reply| self.mutator.dictionary.add_words_in(WordSource::Reply, reply));
-            if replies.is_empty() {
-                self.trace_and_solve(&sequence, entry)?
-            } else {
-                self.solve(&sequence, &blocks, &replies, entry)?
+            match blocks {
+                Some(blocks) => self.solve(&sequence, &blocks, &replies, entry)?,
+                None => self.trace_and_solve(&sequence, entry)?,
             }
         }
         Ok(())
@@ -108,6 +112,28 @@ impl Campaign<'_> {
         let ((parent, donor), mut mutant) = (self.queue.parent_and_donor(turn), Sequence::default());
         self.mutator.mutate_within(Freedom::default(), parent, donor, &mut mutant);
         mutant
+    }
+
+    /// Two ways that lead to blocks which are covered already look alike to breakpoints, but not to probes.
+    fn sample(&mut self, mutants: Vec<Sequence>, parent: usize) -> Result<()> {
+        let armed = self.solver.sites.checks_and_undecided();
+        let logs = self.compare(&mutants, &armed, parent)?;
+        let news =
+            mutants.iter().zip(&logs).find_map(|(mutant, log)| Some((mutant, self.solver.sites.new_outcome(log)?)));
+        if let Some((mutant, new)) = news {
+            self.solver.sites.note_outcomes([new]);
+            let entries = self.queue.entries().len();
+            self.stage = "outcome";
+            // It may be new to the breakpoints too, or hang.
+            if self.play_all(std::slice::from_ref(mutant), parent)?.slow == 0 && self.queue.entries().len() == entries {
+                let trimmed = self.trim(mutant.clone(), parent, |campaign, candidate| {
+                    let logs = campaign.compare(std::slice::from_ref(candidate), &[new.site], parent)?;
+                    Ok(Ok(logs.iter().flatten().any(|compared| outcome(compared) == outcome(new))))
+                })?;
+                self.admit_deep(trimmed, parent)?;
+            }
+        }
+        self.repair_and_play(mutants, Some(logs), parent)
     }
 
     fn trace_and_solve(&mut self, sequence: &Sequence, parent: usize) -> Result<()> {

@@ -6,4 +6,4 @@ mod wishes;
 
 pub use sites::{Attempt, Sites};
 pub use states::{States, kind_of};
-pub use wishes::is_equal;
+pub use wishes::{is_equal, outcome};

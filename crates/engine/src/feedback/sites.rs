@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use ipcsnap_message::{Dictionary, Mutator, Sequence, Spot, Wish, WordSource};
 use ipcsnap_snapshot::{Compared, Operands, Site, Test};
 
-use super::wishes::{as_it_is, is_constant, is_counting, is_equal, outcome, wishes};
+use super::wishes::{as_it_is, is_constant, is_counting, is_equal, is_ordered, outcome, wishes};
 
 /// From this much evidence on a value is hardly in its place by chance: about three bytes of it.
 const STRONG: u32 = 30;
@@ -39,12 +39,14 @@ impl Attempt {
 struct Knowledge {
     /// Whether it has come out less, equal and greater.
     outcomes: [bool; 3],
+    /// Which of those make a difference to the code.
+    matter: [bool; 3],
     fruitless_guesses: u32,
 }
 
 #[derive(Default)]
 pub struct Sites {
-    knowledge: HashMap<Site, Knowledge>,
+    knowledge: BTreeMap<Site, Knowledge>,
     tried: HashSet<u64>,
     /// Comparisons that hold a field against something computed, such as a checksum, with where the field was.
     checks: BTreeMap<Site, Spot>,
@@ -70,10 +72,30 @@ impl Sites {
         self.checks.keys().copied()
     }
 
+    /// The checks, and the comparisons that have yet to go one of their ways.
+    pub fn checks_and_undecided(&self) -> Vec<Site> {
+        let is_undecided = |known: &Knowledge| (0..3).any(|way| known.matter[way] && !known.outcomes[way]);
+        let wanted =
+            self.knowledge.iter().filter(|(site, known)| is_undecided(known) || self.checks.contains_key(site));
+        wanted.map(|(site, _)| *site).collect()
+    }
+
+    pub fn new_outcome<'a>(&self, log: &'a [Compared]) -> Option<&'a Compared> {
+        log.iter().find(|compared| {
+            let way = place_of(outcome(compared));
+            self.knowledge.get(&compared.site).is_some_and(|known| known.matter[way] && !known.outcomes[way])
+        })
+    }
+
     /// Returns whether any comparison came out equal for the first time.
     pub fn note_outcomes<'a>(&mut self, log: impl IntoIterator<Item = &'a Compared>) -> bool {
         log.into_iter().fold(false, |is_first, compared| {
-            let seen = &mut self.knowledge.entry(compared.site).or_default().outcomes[place_of(outcome(compared))];
+            let (known, is_integer) = (
+                self.knowledge.entry(compared.site).or_default(),
+                matches!(compared.operands, Operands::Integers { .. }),
+            );
+            known.matter = [is_ordered(compared), is_integer && !is_ordered(compared), is_integer];
+            let seen = &mut known.outcomes[place_of(outcome(compared))];
             is_first | (!std::mem::replace(seen, true) && is_equal(compared))
         })
     }
@@ -112,7 +134,10 @@ impl Sites {
                 );
             }
             let (seen, is_switch) = (self.knowledge[&site].outcomes, matches!(last.test, Test::Switch { .. }));
-            let is_open = |outcome| !is_constant || is_switch || !seen[place_of(outcome)];
+            // A wide constant may mean something else in each type of message.
+            let is_wide = matches!(last.operands, Operands::Integers { values, .. } if values.iter().all(|value| (1 << 16..!0 << 16).contains(value)));
+            let is_open =
+                |outcome: Ordering| !is_constant || is_switch || !seen[place_of(outcome)] || is_wide && outcome.is_eq();
             // A search ends with its failure.
             for (wish, _) in
                 executions.iter().rev().flat_map(|one| wishes(one)).filter(|&(_, outcome)| is_open(outcome))
@@ -155,21 +180,23 @@ impl Sites {
         admitted.map(|(.., attempt)| attempt).take(MOST_ATTEMPTS).collect()
     }
 
-    /// For each message whose last check failed, what may make it pass, the likeliest first.
+    /// For each message that fails a check, what may make it pass, the likeliest first.
     pub fn repairs(&self, mutator: &Mutator, sequence: &Sequence, log: &[Compared]) -> Vec<Vec<Attempt>> {
-        let checks = Vec::from_iter(log.iter().filter(|compared| self.checks.contains_key(&compared.site)));
-        let failures = checks.chunk_by(|one, other| one.message == other.message).map(|chunk| chunk[chunk.len() - 1]);
-        let repairs = failures.filter(|last| !is_equal(last)).map(|failed| {
-            let (site, mut attempts) = (failed.site, Vec::new());
+        let mut repairs = BTreeMap::<u32, Vec<Attempt>>::new();
+        let (mut seen, checks) = (HashSet::new(), log.iter().rev().filter(|one| self.checks.contains_key(&one.site)));
+        for failed in checks.filter(|last| seen.insert((last.site, last.message)) && !is_equal(last)) {
+            let site = failed.site;
             for (wish, _) in wishes(failed).into_iter().filter(|(_, outcome)| outcome.is_eq()) {
-                let spots = mutator.locate(sequence, failed.message as usize, &wish).into_iter();
-                let like = spots.filter(|spot| spot.is_like(&self.checks[&site])).take(SPOTS_PER_WISH);
-                attempts.extend(like.map(|spot| Attempt { site, is_constant: false, wish: wish.clone(), spot }));
+                let spots = mutator.locate_like(sequence, failed.message as usize, &wish, &self.checks[&site]);
+                let attempt = |spot| Attempt { site, is_constant: false, wish: wish.clone(), spot };
+                spots
+                    .into_iter()
+                    .take(SPOTS_PER_WISH)
+                    .for_each(|spot| repairs.entry(failed.message).or_default().push(attempt(spot)));
             }
-            attempts.sort_by_key(|attempt| Reverse((attempt.spot.step, attempt.spot.evidence)));
-            attempts
-        });
-        repairs.filter(|attempts| !attempts.is_empty()).collect()
+        }
+        repairs.values_mut().for_each(|attempts| attempts.sort_by_key(|attempt| Reverse(attempt.spot.evidence)));
+        repairs.into_values().collect()
     }
 }
 

@@ -2,19 +2,26 @@
 //!
 //! Nothing says which bytes of a reply are its kind. So at first all of them count, and a byte stops counting once it
 //! has had many values. A run with a new state waits until that has had time to happen, and is kept if it still is new.
+//!
+//! Nor does anything say which replies are errors. A state is taken to be telling if its reply is like one that a seed
+//! got, or if it is reached only after other messages.
 
 use std::collections::{HashSet, VecDeque};
 
 use ipcsnap_message::{Send, Sequence};
 use ipcsnap_snapshot::Report;
-use ipcsnap_snapshot::states::{self, ALIASES, COUNTS_ORDERS, Feature, HEAD, KINDS, MASKS, SIZE};
+use ipcsnap_snapshot::states::{self, ALIASES, Feature, HEAD, KINDS, MASKS, SIZE};
+
+use crate::queue::Entry;
 
 /// A byte with more values than this, in replies to one kind of message, is data.
 const MOST_VALUES: usize = 12;
 const TURNS_OF_WAITING: u64 = 24;
 const MOST_WAITING: usize = 256;
-/// Entries that are kept for a state alone: so many, and one more for every few others. Orders get half of that.
-const ALLOWANCE: usize = 32;
+/// Entries that are kept for a state alone: so many, and one more for every few others. A quarter may be not telling.
+const ALLOWANCE: usize = 96;
+/// So many of the seeds' replies are compared with each new one.
+const MOST_USUAL: usize = 256;
 const ENTRIES_PER_STATE: usize = 2;
 
 type Table = [u8; SIZE];
@@ -39,6 +46,9 @@ pub struct States {
     /// By kind and place in the head.
     values: Vec<Vec<u8>>,
     entries: Vec<Exchanges>,
+    /// The heads of the seeds' replies, and by kind those that need earlier messages.
+    usual: HashSet<Box<[u8]>>,
+    prepared: Vec<Vec<Box<[u8]>>>,
     /// The features of the entries; `None` since a mask has changed.
     held: Option<HashSet<Feature>>,
     waiting: VecDeque<Newcomer>,
@@ -60,10 +70,11 @@ fn features(table: &Table, exchanges: &Exchanges) -> Vec<(usize, Feature)> {
 impl States {
     pub fn new(table: &mut Table) -> Self {
         table[MASKS..ALIASES].fill(0xff);
-        table[COUNTS_ORDERS] = 1;
         Self {
             values: vec![Vec::new(); KINDS * HEAD],
             entries: Vec::new(),
+            usual: HashSet::new(),
+            prepared: vec![Vec::new(); KINDS],
             held: None,
             waiting: VecDeque::new(),
             admitted: 0,
@@ -71,7 +82,7 @@ impl States {
     }
 
     /// Learns from the replies, and stops them from making a run notable. Returns whether they did.
-    fn see(&mut self, table: &mut Table, exchanges: &Exchanges) -> bool {
+    fn see(&mut self, table: &mut Table, exchanges: &Exchanges, is_entry: bool) -> bool {
         for (kind, head) in exchanges {
             let row = usize::from(table[ALIASES + usize::from(*kind)]) * HEAD;
             for (place, byte) in (row..).zip(head) {
@@ -83,31 +94,67 @@ impl States {
                 }
             }
         }
-        features(table, exchanges).into_iter().fold(false, |is_new, (_, feature)| {
-            let (byte, bit) = feature.place();
-            let was_seen = table[byte] & bit != 0;
-            table[byte] |= bit;
-            is_new || !was_seen
-        })
-    }
-
-    /// For a sequence that enters the queue.
-    pub fn hold(&mut self, table: &mut Table, sequence: &Sequence, replies: &[Vec<u8>], messages_read: u32) {
-        let exchanges = exchanges(sequence, replies, messages_read);
-        for &(kind, _) in &exchanges {
-            if std::mem::replace(&mut table[ALIASES + usize::from(kind)], kind) != kind {
-                self.held = None;
+        let mut is_new = false;
+        // Which orders there are follows from which states are telling.
+        for is_order in [false, true] {
+            for (index, feature) in features(table, exchanges).into_iter().filter(|(_, one)| one.is_order == is_order) {
+                let is_unseen = !feature.is_seen(table);
+                if is_unseen || is_entry {
+                    feature.mark(table, !is_order && self.is_telling(table, &exchanges[index]));
+                }
+                is_new |= is_unseen;
             }
         }
-        self.see(table, &exchanges);
+        is_new
+    }
+
+    fn is_telling(&self, table: &Table, (kind, head): &(u8, Box<[u8]>)) -> bool {
+        let kind = usize::from(table[ALIASES + usize::from(*kind)]);
+        let mask = &table[MASKS + kind * HEAD..][..HEAD];
+        let is_like = |other: &[u8]| {
+            let byte = |head: &[u8], place: usize| head.get(place).map_or(0, |byte| byte & mask[place]);
+            head.is_empty() == other.is_empty() && (0..HEAD).all(|place| byte(head, place) == byte(other, place))
+        };
+        kind != 0 && self.usual.iter().chain(&self.prepared[kind]).any(|other| is_like(other))
+    }
+
+    /// For a sequence that enters the queue. Returns whether its last state is telling.
+    pub fn hold(&mut self, table: &mut Table, entry: &Entry, replies: &[Vec<u8>]) -> bool {
+        let exchanges = exchanges(&entry.sequence, replies, entry.messages_read);
+        for (kind, head) in &exchanges {
+            if std::mem::replace(&mut table[ALIASES + usize::from(*kind)], *kind) != *kind {
+                self.held = None;
+            }
+            if entry.is_seed && self.usual.len() < MOST_USUAL {
+                self.usual.insert(head.clone());
+            }
+        }
+        // It has been trimmed, so the earlier messages are needed. If the state is new, it is what they are needed for.
+        let last =
+            features(table, &exchanges).into_iter().rfind(|(_, feature)| !feature.is_order).map(|(_, last)| last);
+        if let [_, .., (kind, head)] = &exchanges[..]
+            && !entry.rejected
+            && last.is_some_and(|last| !self.held(table).contains(&last))
+            && self.prepared[usize::from(*kind)].len() < MOST_VALUES
+        {
+            self.prepared[usize::from(*kind)].push(head.clone());
+        }
+        self.see(table, &exchanges, true);
         self.held.iter_mut().for_each(|held| held.extend(features(table, &exchanges).into_iter().map(|(_, one)| one)));
+        let is_telling = exchanges.last().is_some_and(|last| self.is_telling(table, last));
         self.entries.push(exchanges);
+        is_telling
+    }
+
+    fn held(&mut self, table: &Table) -> &HashSet<Feature> {
+        let all = || self.entries.iter().flat_map(|entry| features(table, entry)).map(|(_, feature)| feature).collect();
+        self.held.get_or_insert_with(all)
     }
 
     /// For a run that was notable for its states alone.
     pub fn offer(&mut self, table: &mut Table, sequence: &Sequence, report: &Report, parent: usize, turn: u64) {
         let exchanges = exchanges(sequence, &report.replies, report.messages_read);
-        if self.see(table, &exchanges) && self.waiting.len() < MOST_WAITING {
+        if self.see(table, &exchanges, false) && self.waiting.len() < MOST_WAITING {
             self.waiting.push_back(Newcomer { sequence: sequence.clone(), parent, since: turn, exchanges });
         }
     }
@@ -116,16 +163,16 @@ impl States {
     pub fn next_newcomer(&mut self, table: &mut Table, turn: u64) -> Option<(Newcomer, Feature)> {
         self.waiting.front().filter(|first| first.since + 2 * TURNS_OF_WAITING <= turn || self.held.is_some())?;
         let allowance = ALLOWANCE + self.entries.len().saturating_sub(self.admitted) / ENTRIES_PER_STATE;
-        let counts_orders = u8::from(self.admitted < allowance / 2);
-        if std::mem::replace(&mut table[COUNTS_ORDERS], counts_orders) != counts_orders {
-            self.held = None;
-        }
-        let all = || self.entries.iter().flat_map(|entry| features(table, entry)).map(|(_, feature)| feature).collect();
-        let held = self.held.get_or_insert_with(all);
         while let Some(newcomer) = self.waiting.pop_front_if(|first| first.since + TURNS_OF_WAITING <= turn) {
-            let new = features(table, &newcomer.exchanges).into_iter().filter(|(_, feature)| !held.contains(feature));
-            let best = new.min_by_key(|&(index, feature)| (feature.is_order, index));
-            if let Some((_, feature)) = best.filter(|_| self.admitted < allowance) {
+            self.see(table, &newcomer.exchanges, false);
+            let admitted = self.admitted;
+            let has_room = |feature: &Feature| {
+                admitted < if feature.is_order || feature.is_telling(table) { allowance } else { allowance / 4 }
+            };
+            let held = self.held(table);
+            let new = features(table, &newcomer.exchanges).into_iter().map(|(_, feature)| feature);
+            if let Some(feature) = new.filter(|new| !held.contains(new)).filter(has_room).min_by_key(|new| new.is_order)
+            {
                 return Some((newcomer, feature));
             }
         }

@@ -18,9 +18,14 @@ fn counted(bytes: &[Box<[u8]>; 2], count: u64) -> Option<[&[u8]; 2]> {
     Some([bytes[0].get(..count)?, bytes[1].get(..count)?])
 }
 
-/// Memory is only ever equal or greater.
+pub fn is_ordered(compared: &Compared) -> bool {
+    matches!(compared.test, Test::Integers { is_ordered: true, .. } | Test::Switch { .. })
+}
+
+/// Where the order does not matter, unequal is greater.
 pub fn outcome(compared: &Compared) -> Ordering {
     match &compared.operands {
+        Operands::Integers { values: [left, right], .. } if left != right && !is_ordered(compared) => Ordering::Greater,
         Operands::Integers { values: [left, right], .. } => left.cmp(right),
         Operands::Memory { bytes, count } => {
             let as_strings =

@@ -72,7 +72,7 @@ impl Spot {
     }
 
     /// Whether it is where `other` was in its own message, or right after that.
-    pub fn is_like(&self, other: &Self) -> bool {
+    fn is_like(&self, other: &Self) -> bool {
         let is_there = [other.range.start, other.range.end].contains(&self.range.start) || self.after == other.after;
         // A field seems as wide as the values that were compared.
         let are_alike = match (self.coding, other.coding) {
@@ -124,9 +124,20 @@ struct Search<'a> {
 impl Mutator {
     /// The places for `wish` when `sent` messages had been sent, the likeliest first.
     pub fn locate(&self, sequence: &Sequence, sent: usize, wish: &Wish) -> Vec<Spot> {
+        self.search(sequence, sent.saturating_sub(EARLIER_MESSAGES + 1)..sent, wish)
+    }
+
+    /// The same in the last of those messages, where a value was found before.
+    pub fn locate_like(&self, sequence: &Sequence, sent: usize, wish: &Wish, before: &Spot) -> Vec<Spot> {
+        let mut spots = self.search(sequence, sent.saturating_sub(1)..sent, wish);
+        spots.retain(|spot| spot.is_like(before));
+        spots
+    }
+
+    fn search(&self, sequence: &Sequence, messages: Range<usize>, wish: &Wish) -> Vec<Spot> {
         let steps = sequence.steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.send()?)));
         let mut spots = Vec::new();
-        for (number, (step, send)) in steps.enumerate().take(sent).skip(sent.saturating_sub(EARLIER_MESSAGES + 1)) {
+        for (number, (step, send)) in steps.enumerate().take(messages.end).skip(messages.start) {
             let mut search = Search { send, found: Vec::new() };
             match *wish {
                 Wish::Integer { found, wanted, width } => self.search_integer(&mut search, found, wanted, width),
@@ -134,7 +145,7 @@ impl Mutator {
                     search.bytes(found, wanted.len(), are_c_strings)
                 }
             }
-            let is_current = number + 1 == sent;
+            let is_current = number + 1 == messages.end;
             for (range, coding, evidence) in
                 search.found.into_iter().filter(|&(.., evidence)| is_current || evidence >= 8)
             {

@@ -47,6 +47,8 @@ pub struct Mutator {
     recorded: Recorded,
     /// The bytes that a change is about to put into a message.
     scratch: Vec<u8>,
+    /// The sequence being made, as the last round left it.
+    before: Sequence,
     /// How many more bytes the sequence being made may take.
     room: usize,
     /// If the protocol has a codec. It is taken out while it is at work.
@@ -126,8 +128,11 @@ enum Finish {
     Schedule,
 }
 
+/// How many rounds of changes a sequence gets. Some bugs lie several away from anything that is new.
+const ROUNDS: Table<usize, 3> = Table { first: CHANGES.end(), options: [(1, 12), (2, 3), (4, 1)] };
+
 const FINISHES: Table<Finish, 3> =
-    Table { first: CHANGES.end(), options: [(Finish::Nothing, 20), (Finish::Disturb, 1), (Finish::Schedule, 3)] };
+    Table { first: ROUNDS.end(), options: [(Finish::Nothing, 20), (Finish::Disturb, 1), (Finish::Schedule, 3)] };
 
 impl Recorded {
     fn new(seeds: &[Seed]) -> Self {
@@ -165,6 +170,7 @@ impl Mutator {
             protocol: protocol.clone(),
             recorded: Recorded::new(seeds),
             scratch: Vec::new(),
+            before: Sequence::default(),
             room: 0,
             typed: Typed::new(protocol, seeds),
             greeting: 0,
@@ -192,10 +198,22 @@ impl Mutator {
         let is_bloated = size > 8 * self.recorded.mean_steps * self.recorded.mean_message + 1024;
         let is_bloated = is_bloated && self.kept == 0;
         let mut typed = self.typed.take();
-        match &mut typed {
-            Some(typed) => self.mutate_typed(typed, parent, donor, out, is_bloated),
-            None => self.mutate_bytes(parent, donor, out, is_bloated),
+        let rounds = self.odds.choose(&mut self.dice, &ROUNDS);
+        let mut before = std::mem::take(&mut self.before);
+        for round in 0..rounds {
+            // Steps are rearranged with their references numbered as in the sequence that the round began with.
+            let parent = if round == 0 {
+                parent
+            } else {
+                self.rearranger.copy(out, &mut before);
+                &before
+            };
+            match &mut typed {
+                Some(typed) => self.mutate_typed(typed, parent, donor, out, is_bloated),
+                None => self.mutate_bytes(parent, donor, out, is_bloated),
+            }
         }
+        self.before = before;
         if is_bloated && self.dice.one_in(2) {
             self.shrink_longest(out);
         }
@@ -247,7 +265,7 @@ impl Mutator {
 
     /// A wrong frame hides all later messages, so it is seldom passed on.
     fn mend_frames(&mut self, out: &mut Sequence) {
-        for send in out.steps[self.kept..].iter_mut().filter_map(Step::send_mut) {
+        for send in out.steps.iter_mut().skip(self.kept).filter_map(Step::send_mut) {
             if let Some((index, _)) = send.frame().filter(|(_, frame)| frame.pinned && self.dice.chance(3, 4)) {
                 send.pin(index, None);
             }

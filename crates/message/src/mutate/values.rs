@@ -16,8 +16,8 @@ pub(super) fn edge_value(dice: &mut Dice, max: u64) -> u64 {
     let nudge = dice.below(3) as u64;
     let value = match dice.below(8) {
         0 => nudge,
-        1 => max - nudge,
-        2 => max - dice.magnitude(64) as u64,
+        1 => max.wrapping_sub(nudge),
+        2 => max.wrapping_sub(dice.magnitude(64) as u64),
         3 => max / 2 + nudge,
         4 => *dice.pick(&[10, 100, 127, 128, 255, 256, 1000, 1024, 4096, 10_000, 32_768, 65_535, 65_536, 1 << 32]),
         // Times the size of an element, it wraps to a small number.
@@ -165,5 +165,16 @@ impl Mutator {
         };
         let (old, new) = (&mut send.bytes[place], &source[from..from + width]);
         (old != new).then(|| old.copy_from_slice(new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_of_one_bit_has_edge_values() {
+        let mut dice = Dice::new(1);
+        assert!((0..1000).all(|_| edge_value(&mut dice, 1) <= 1));
     }
 }
