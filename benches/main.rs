@@ -5,6 +5,7 @@ mod cases;
 mod ipcsnap;
 mod protocols;
 mod rig;
+mod scale;
 mod suite;
 
 use anyhow::Result;
@@ -30,6 +31,10 @@ enum Case {
     Description,
     /// The time to each bug of the suite, against AFL++ with CmpLog
     Suite,
+    /// Two jobs against one
+    Jobs,
+    /// `distill` and `report` on 10,000 sequences
+    Corpus,
 }
 
 #[derive(Parser)]
@@ -67,6 +72,8 @@ fn main() -> Result<()> {
             Case::Reset => cases::reset(&rig)?,
             Case::BuiltIns => protocols::built_ins(&rig)?,
             Case::Description => protocols::description(&rig)?,
+            Case::Jobs => scale::jobs(&rig)?,
+            Case::Corpus => scale::corpus(&rig)?,
             Case::Suite => suite::run(&rig, &arguments.suite)?,
         }
     }

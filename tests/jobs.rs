@@ -134,6 +134,8 @@ fn diagnosis(how: &str) -> String {
 #[test]
 fn a_stall_at_the_door_is_explained() {
     for (how, said) in [
+        ("rejects", "changed message is rejected"),
+        ("signs", "changed message is rejected"),
         ("denies", "access denied"),
         ("needs-a-call", "refused: io_uring_setup"),
         ("loads-late", "no block coverage in handlers.so"),

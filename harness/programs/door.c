@@ -17,6 +17,12 @@ static void sender(void) {
     pause();
 }
 
+// Stands for a signature: only what the sender really wrote passes.
+static int is_genuine(const struct message *message) {
+    uint64_t number = word_at(message, 0);
+    return (message->length == sizeof number) & (number - 40 < 6) & (message->type == (number % 2 ? ASK : TELL));
+}
+
 int main(int argc, char **argv) {
     const char *how = argv[1];
     start_sender("stream", sender);
@@ -24,6 +30,8 @@ int main(int argc, char **argv) {
     while (receive(&message) && message.type != GOODBYE) {
         uint64_t answer = word_at(&message, 0) + message.type;
         if (!strcmp(how, "rejects"))
+            return 1;
+        if (!strcmp(how, "signs") && !is_genuine(&message))
             return 1;
         if (!strcmp(how, "needs-a-call"))
             answer += syscall(SYS_io_uring_setup, 0, NULL);

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 use toml::{Table, Value};
 
+use crate::here::{HERE, fill_in_shell_line};
 use crate::target::TargetOptions;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -18,10 +19,11 @@ struct Config {
 }
 
 pub fn read(path: &Path) -> Result<TargetOptions> {
-    parse(&ipcsnap_engine::read_file(path)?).with_context(|| format!("{path:?} cannot be used for `--config`"))
+    let (bytes, file) = (ipcsnap_engine::read_file(path)?, std::path::absolute(path)?);
+    parse(&bytes, file.parent().unwrap_or(&file)).with_context(|| format!("{path:?} cannot be used for `--config`"))
 }
 
-fn parse(bytes: &[u8]) -> Result<TargetOptions> {
+fn parse(bytes: &[u8], folder: &Path) -> Result<TargetOptions> {
     ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of 1 MiB");
     let table: Table = str::from_utf8(bytes).context("save it as UTF-8")?.trim_start_matches('\u{feff}').parse()?;
     let parser = <Config as clap::CommandFactory>::command();
@@ -38,8 +40,18 @@ fn parse(bytes: &[u8]) -> Result<TargetOptions> {
             (key, value) => words.extend(values(key, value)?.iter().map(|value| format!("--{key}={value}"))),
         }
     }
-    let words = words.into_iter().chain(["--".into()]).chain(command);
+    let words = words.into_iter().chain(["--".into()]).chain(command).map(|word| fill_in(word, folder));
+    let words = words.collect::<Result<Vec<_>>>()?;
     Ok(Config::try_parse_from(words).map_err(|error| anyhow!(first_paragraph(&error)))?.target)
+}
+
+fn fill_in(word: String, folder: &Path) -> Result<String> {
+    if !word.contains(HERE) {
+        return Ok(word);
+    }
+    let folder = folder.to_str().context("`{here}` needs the file to be in a folder whose path is UTF-8")?;
+    let is_shell_line = word.starts_with("--client=") || word.starts_with("--setup=");
+    Ok(if is_shell_line { fill_in_shell_line(&word, folder) } else { word.replace(HERE, folder) })
 }
 
 /// An array repeats its option, and so does a table of variables.
@@ -76,9 +88,9 @@ mod tests {
             "command = ['./broker', 'a b']\nsender-uid = 7\ntracker = 'soft-dirty'\nenv = ['A=1']\nno-contain = true\n";
         let other = "\u{feff}# é\r\n\r\nCommand='./broker \"a b\"'\r\n\tsender_uid=7\r\ntracker = 'Soft-Dirty'\r\n\
             no_contain = true\r\n[env]\r\nA = 1";
-        let options = parse(clean.as_bytes()).unwrap();
+        let options = parse(clean.as_bytes(), Path::new("/")).unwrap();
         assert_eq!((options.sender_uid, options.command.len(), options.no_contain), (Some(7), 2, true));
-        assert_eq!(parse(other.as_bytes()).unwrap(), options);
+        assert_eq!(parse(other.as_bytes(), Path::new("/")).unwrap(), options);
     }
 
     #[test]
@@ -86,7 +98,7 @@ mod tests {
         for (text, named) in
             [("clinet = 'x'", "clinet"), ("timeout = 0", "--timeout"), ("cwd = true", "cwd"), ("a =", "line 1")]
         {
-            let error = format!("{:#}", parse(text.as_bytes()).unwrap_err());
+            let error = format!("{:#}", parse(text.as_bytes(), Path::new("/")).unwrap_err());
             assert!(error.contains(named), "{error}");
         }
     }

@@ -4,6 +4,8 @@ mod bench_pair;
 mod commands;
 mod config;
 mod dashboard;
+mod here;
+mod paths;
 mod report;
 mod shell;
 mod stack_line;

@@ -1,5 +1,6 @@
 //! What all the jobs of a campaign have reached, by message type, module, function and source line.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use crate::folder::{Reach, reaches};
 #[derive(Default, Serialize)]
 pub struct CampaignCoverage {
     pub message_types: Vec<TypeCoverage>,
+    /// The receiver's program first.
     pub modules: Vec<ModuleCoverage>,
     /// By source file and line: whether any of its code was reached.
     pub lines: BTreeMap<String, BTreeMap<u32, bool>>,
@@ -61,8 +63,10 @@ impl CampaignCoverage {
         }
         coverage.message_types =
             types.into_iter().map(|(name, row)| TypeCoverage { name: name.into(), ..row }).collect();
-        coverage.message_types.sort_by_key(|row| std::cmp::Reverse((row.blocks, row.sent)));
-        coverage.modules.sort_by_key(|module| std::cmp::Reverse(module.reached));
+        coverage.message_types.sort_by_key(|row| Reverse((row.blocks, row.sent)));
+        coverage
+            .modules
+            .sort_by_key(|module| (!Path::new(&module.path).ends_with(&summary.target), Reverse(module.reached)));
         coverage
     }
 
@@ -70,10 +74,14 @@ impl CampaignCoverage {
         self.modules.iter().flat_map(|module| &module.functions)
     }
 
-    /// The functions that were never reached though reached code leads to them, the largest first.
+    /// The functions that were never reached though reached code leads to them: by module, the largest first.
     pub fn missed(&self) -> Vec<&FunctionCoverage> {
-        let mut missed = Vec::from_iter(self.functions().filter(|function| function.missed.is_some()));
-        missed.sort_by_key(|function| std::cmp::Reverse(function.blocks));
+        let mut missed = Vec::new();
+        for module in &self.modules {
+            let start = missed.len();
+            missed.extend(module.functions.iter().filter(|function| function.missed.is_some()));
+            missed[start..].sort_by_key(|function| Reverse(function.blocks));
+        }
         missed
     }
 }

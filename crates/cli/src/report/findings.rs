@@ -27,10 +27,9 @@ fn finding(Described { finding, conversation, replay }: &Described, unfolded: bo
                 span.quiet { " " code { (finding.id) } ", " (standing(finding)) }
             }
             p {
-                @for words in [&finding.impact, &finding.detail].into_iter().filter(|words| !words.is_empty()) {
-                    (words) "; "
-                }
-                "first seen after " (format!("{:.1}", finding.seconds)) " s, and in " (counted(finding.count, "run")) "."
+                "First seen after " (format!("{:.1}", finding.seconds)) " s, and in " (counted(finding.count, "run")) "."
+                @if !finding.impact.is_empty() { " Impact: " (finding.impact) "." }
+                @if !finding.detail.is_empty() { " Seen: " (finding.detail) "." }
             }
             @if !finding.frames.is_empty() {
                 h3 { "Stack" }

@@ -59,8 +59,9 @@ fn urgency(finding: &Finding) -> usize {
     ["high", "medium"].iter().take_while(|&&severity| severity != finding.severity).count()
 }
 
-/// Without the description that it embeds, which is the same for every finding and may be far longer.
+/// Without the heading and the description, which are the same for every finding and may be far longer.
 fn conversation(path: &Path) -> String {
     let text = ipcsnap_engine::read_sequence(path).map_or_else(|error| error.to_string(), |file| file.to_text());
-    text.split("\ndescription\n").next().unwrap_or_default().to_owned()
+    let steps = text.split_once("\n\n").map_or(text.as_str(), |(_, steps)| steps);
+    steps.split("\ndescription\n").next().unwrap_or_default().to_owned()
 }

@@ -30,7 +30,7 @@ pub fn render(report: &Report) -> String {
                 (findings::section(&report.findings))
                 h2 #time { "Over time" }
                 .charts {
-                    (chart("Blocks reached", history.iter().map(|it| (it.seconds, it.edges as f64)).collect(), &found))
+                    (chart("Coverage of the queue", history.iter().map(|it| (it.seconds, it.edges as f64)).collect(), &found))
                     (chart("Runs a second", history.iter().map(|it| (it.seconds, it.execs_per_sec)).collect(), &[]))
                 }
                 (coverage::sections(&report.coverage))
@@ -43,14 +43,15 @@ pub fn render(report: &Report) -> String {
     escape(&page.into_string())
 }
 
-fn heading(Report { summary, findings, .. }: &Report) -> Markup {
+fn heading(Report { summary, findings, coverage, .. }: &Report) -> Markup {
+    let reached: usize = coverage.modules.iter().map(|module| module.reached).sum();
     let open = findings.iter().filter(|it| it.finding.is_open()).count();
     let figures = [
         ("open findings", open.to_string()),
         ("fuzzing time", FormattedDuration(Duration::from_secs(summary.seconds as u64)).to_string()),
         ("runs", HumanCount(summary.executions).to_string()),
         ("runs a second", HumanCount(summary.execs_per_sec as u64).to_string()),
-        ("blocks reached", HumanCount(summary.edges as u64).to_string()),
+        ("blocks reached", HumanCount(reached as u64).to_string()),
         ("stable", format!("{}%", summary.stability.floor())),
     ];
     let sections = [

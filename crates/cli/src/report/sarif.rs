@@ -1,11 +1,12 @@
 //! Findings as SARIF 2.1.0, which code scanning services read.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use ipcsnap_engine::{Finding, Summary};
 use serde_json::{Value, json};
 
+use crate::paths::absolute;
 use crate::stack_line::{Place, StackLine};
 use crate::wording::{headline, standing};
 
@@ -83,18 +84,6 @@ fn location((file, line): (PathBuf, u32), root: &Path) -> Value {
     };
     let uri = scheme.to_owned() + &String::from_iter(path.as_os_str().as_encoded_bytes().iter().map(encode));
     json!({ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": { "startLine": line.max(1) } } })
-}
-
-/// A build in a folder of its own names its sources by way of `..`.
-fn absolute(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in std::path::absolute(path).unwrap_or(path.to_owned()).components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }
 
 /// The repository that the current folder is in, or else that folder.

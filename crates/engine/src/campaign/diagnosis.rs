@@ -1,7 +1,7 @@
 //! Says what it sees when coverage stalls at the door.
 
 use super::Campaign;
-use crate::Summary;
+use crate::{MessageType, Summary};
 
 /// Coverage has stalled after this many runs with no gain, or this many seconds on a slow target.
 const QUIET_RUNS: u64 = 10_000;
@@ -65,10 +65,7 @@ impl Campaign<'_> {
     }
 
     fn remark_on_messages(&self) -> Option<String> {
-        let types = self.chores.traffic.types();
-        let [sent, accepted, answered] = types.iter().fold([0; 3], |[sent, accepted, answered], tally| {
-            [sent + tally.sent, accepted + tally.accepted, answered + tally.answered]
-        });
+        let MessageType { sent, accepted, answered, .. } = self.chores.traffic.changed;
         if sent < LEAST_SAMPLE {
             return None;
         }
@@ -76,7 +73,7 @@ impl Campaign<'_> {
             `--after`; if they carry a checksum or a signature, describe them with `--protocol`";
         if accepted * 10 < sent {
             return Some(format!(
-                "nearly every message is rejected: the receiver hangs up, exits or stops reading. {advice}"
+                "nearly every changed message is rejected: the receiver hangs up, exits or stops reading. {advice}"
             ));
         }
         let (reply, count) = self.chores.traffic.commonest_reply()?;

@@ -1,6 +1,6 @@
 //! What the receiver does with each type of message, from a sample of the runs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ipcsnap_message::{Sequence, Step};
 use ipcsnap_snapshot::Report;
@@ -23,10 +23,13 @@ pub struct Traffic {
     /// By `Send::message_type`.
     types: HashMap<u64, MessageType>,
     others: MessageType,
+    /// The messages of the seeds, and the count of all that differ from them, with their replies.
+    recorded: HashSet<Vec<u8>>,
+    pub changed: MessageType,
+    replies: HashMap<Vec<u8>, u64>,
     entries_seen: usize,
     samples: u64,
     next_sample: u64,
-    replies: HashMap<Vec<u8>, u64>,
     /// Loaded by a run, and so with no breakpoints.
     pub late_libraries: BTreeSet<String>,
 }
@@ -37,6 +40,7 @@ impl Traffic {
         self.types.values().cloned().chain([others]).filter(|tally| tally.sent > 0).collect()
     }
 
+    /// To changed messages.
     pub fn commonest_reply(&self) -> Option<(&[u8], u64)> {
         self.replies.iter().map(|(reply, &count)| (&reply[..], count)).max_by_key(|&(reply, count)| (count, reply))
     }
@@ -44,12 +48,16 @@ impl Traffic {
     /// Messages behind the first that was not accepted had no chance, and are left out.
     fn count(&mut self, sequence: &Sequence, report: &Report, accepted: usize) {
         for (index, send) in sequence.sends().enumerate().take(accepted + 1) {
-            let tally = self.types.get_mut(&send.message_type()).unwrap_or(&mut self.others);
+            let is_changed = !self.recorded.contains(&send.bytes);
             let reply = report.replies.get(index + 1).filter(|reply| !reply.is_empty());
-            tally.sent += 1;
-            tally.accepted += u64::from(index < accepted);
-            tally.answered += u64::from(reply.is_some());
+            let of_type = self.types.get_mut(&send.message_type()).unwrap_or(&mut self.others);
+            for tally in [of_type].into_iter().chain(is_changed.then_some(&mut self.changed)) {
+                tally.sent += 1;
+                tally.accepted += u64::from(index < accepted);
+                tally.answered += u64::from(reply.is_some());
+            }
             if let Some(reply) = reply.map(|reply| &reply[..reply.len().min(KEPT_REPLY_BYTES)])
+                && is_changed
                 && (self.replies.len() < MOST_REPLIES || self.replies.contains_key(reply))
             {
                 *self.replies.entry(reply.to_vec()).or_default() += 1;
@@ -68,9 +76,11 @@ impl Campaign<'_> {
         self.chores.traffic.next_sample = runs + (runs / 64).min(RUNS_PER_SAMPLE);
         self.chores.traffic.samples += 1;
         self.learn_types();
-        // What follows the sender's own hanging up is no rejection.
-        let steps = mutant.steps.iter().take_while(|step| !matches!(step, Step::Shutdown { .. }));
-        let sequence = Sequence { steps: steps.cloned().collect() };
+        // What follows the sender's own hanging up is no rejection, and behind broken framing no message is itself.
+        let is_whole =
+            |send: &_| self.scene.protocol.is_whole(send) || self.chores.traffic.recorded.contains(&send.bytes);
+        let is_telling = |step: &&Step| !matches!(step, Step::Shutdown { .. }) && step.send().is_none_or(is_whole);
+        let sequence = Sequence { steps: mutant.steps.iter().take_while(is_telling).cloned().collect() };
         let timeout = self.short_timeout(self.slowest_seed);
         let Some(report) = self.executor.run(&sequence, timeout)? else { return Ok(()) };
         if Fault::of(&report).is_some_and(|fault| fault.kind == Kind::Hang) {
@@ -89,7 +99,10 @@ impl Campaign<'_> {
     }
 
     fn learn_types(&mut self) {
-        let Traffic { types, entries_seen, .. } = &mut self.chores.traffic;
+        let Traffic { types, recorded, entries_seen, .. } = &mut self.chores.traffic;
+        if *entries_seen == 0 {
+            recorded.extend(self.seeds.iter().flat_map(|seed| seed.sequence.sends()).map(|send| send.bytes.clone()));
+        }
         let new_entries = &self.queue.entries()[std::mem::replace(entries_seen, self.queue.entries().len())..];
         for send in new_entries.iter().flat_map(|entry| entry.sequence.sends()) {
             if types.len() < MOST_TYPES {

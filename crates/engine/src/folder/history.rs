@@ -27,11 +27,14 @@ pub fn history(root: &Path) -> Vec<Moment> {
     let at = |seconds: u64| {
         let mut total = Moment { seconds, ..Moment::default() };
         for moments in &jobs {
-            let Some(latest) = moments[..moments.partition_point(|it| it.seconds <= seconds)].last() else { continue };
+            let so_far = moments.partition_point(|it| it.seconds <= seconds);
+            let Some(latest) = moments[..so_far].last() else { continue };
             total.edges = total.edges.max(latest.edges);
             // Jobs that stop together may differ by a second.
             if moments.last().is_some_and(|last| last.seconds.saturating_add(1) >= seconds) {
-                total.execs_per_sec += latest.execs_per_sec;
+                // A start has a point before its first run, which says nothing of the rate.
+                let around = moments[..so_far].iter().rev().chain(&moments[so_far..]);
+                total.execs_per_sec += around.map(|it| it.execs_per_sec).find(|&rate| rate > 0.0).unwrap_or(0.0);
             }
         }
         total

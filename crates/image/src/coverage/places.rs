@@ -74,6 +74,7 @@ impl<'a> Places<'a> {
         }
         let (name, file) = match &key {
             (Ok(raw), file) => (symbols::readable(raw), *file),
+            (Err(start), _) if self.is_stub(*start) => return None,
             (Err(start), file) => (self.module.frames(*start).pop()?.name(), *file),
         };
         let is_own = !name.is_empty() && !runtime::is_function(&name) && !file.is_some_and(runtime::is_source);
@@ -85,6 +86,12 @@ impl<'a> Places<'a> {
         });
         self.by_key.insert(key, index);
         index
+    }
+
+    /// Code outside `.text` with no name is the linker's.
+    fn is_stub(&self, start: u64) -> bool {
+        self.module.elf.text.as_ref().is_some_and(|text| !text.contains(&start))
+            && self.module.frames(start).iter().all(|frame| frame.function.is_none())
     }
 
     pub fn finish(self) -> (Vec<FunctionCoverage>, BTreeMap<String, BTreeMap<u32, bool>>) {
