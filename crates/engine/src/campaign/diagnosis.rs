@@ -6,7 +6,7 @@ use crate::{MessageType, Summary};
 /// Coverage has stalled after this many runs with no gain, or this many seconds on a slow target.
 const QUIET_RUNS: u64 = 10_000;
 const QUIET_SECONDS: f64 = 10.0;
-const LEAST_SAMPLE: u64 = 30;
+const LEAST_SAMPLE: u64 = 20;
 const SHOWN_REPLY_BYTES: usize = 60;
 
 /// When coverage last grew.
@@ -65,7 +65,7 @@ impl Campaign<'_> {
     }
 
     fn remark_on_messages(&self) -> Option<String> {
-        let MessageType { sent, accepted, answered, .. } = self.chores.traffic.changed;
+        let MessageType { sent, accepted, .. } = self.chores.traffic.changed;
         if sent < LEAST_SAMPLE {
             return None;
         }
@@ -76,7 +76,7 @@ impl Campaign<'_> {
                 "nearly every changed message is rejected: the receiver hangs up, exits or stops reading. {advice}"
             ));
         }
-        let (reply, count) = self.chores.traffic.commonest_reply()?;
+        let (reply, count, answered) = self.chores.traffic.commonest_reply()?;
         (self.chores.growth.is_near_seeds() && answered >= LEAST_SAMPLE && count * 10 >= answered * 9).then(|| {
             let shown = reply[..reply.len().min(SHOWN_REPLY_BYTES)].escape_ascii();
             format!("nearly every reply is the same, which may be an error: \"{shown}\". {advice}")

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use ipcsnap_message::Sequence;
+
 use super::Campaign;
 use crate::files::files_at;
 use crate::folder::{self, Shelf, plain};
@@ -70,13 +72,21 @@ impl Campaign<'_> {
         let sequence = self.read_at_scene(&path);
         self.chores.sharing.seen.insert(path);
         let Some(sequence) = sequence else { return Ok(()) };
-        let Some(notable) = self.executor.probe(&sequence)? else { return Ok(()) };
+        let Some(notable) = self.executor.probe(&sequence)? else { return self.offer_states(&sequence) };
         if let Some(fault) = Fault::of(&notable.report) {
             return self.on_fault(fault, &sequence, &notable.new_blocks, None);
         }
         let Some(measured) = self.measure(sequence, None)? else { return Ok(()) };
         self.status.note_find();
         self.store(measured, label)
+    }
+
+    /// With no new block it may still have a new state, and then waits its turn as a mutant of the first entry would.
+    fn offer_states(&mut self, sequence: &Sequence) -> Result<()> {
+        if let Some(report) = self.executor.run(sequence, self.executor.hang_timeout())? {
+            self.states.offer(self.executor.state_table(), sequence, &report, 0, self.queue.turns());
+        }
+        Ok(())
     }
 
     /// Announces what other jobs have found or confirmed, as if this one had.

@@ -10,12 +10,14 @@ use crate::folder::MessageType;
 use crate::replay::is_rejection;
 use crate::{Fault, Kind, Result};
 
-/// A sample costs as much as a few runs. The first ones come sooner, so that there is soon something to show.
+/// A sample costs as much as a few runs. At first each turn gives one, so that there is soon something to show.
 const RUNS_PER_SAMPLE: u64 = 1024;
+const EARLY_RUNS: u64 = 1 << 16;
 const MOST_TYPES: usize = 512;
 const MOST_REPLIES: usize = 64;
 const KEPT_REPLY_BYTES: usize = 256;
-/// For the types that no entry of the queue has: mutation makes up any number.
+/// Mutation makes up any number of types. One of those has a row of its own if it is one message in so many.
+const RAREST_UNKNOWN_TYPE: u64 = 50;
 const OTHER_TYPES: &str = "(others)";
 
 #[derive(Default)]
@@ -23,10 +25,13 @@ pub struct Traffic {
     /// By `Send::message_type`.
     types: HashMap<u64, MessageType>,
     others: MessageType,
+    /// The names of those that the seeds or the protocol have.
+    known: HashSet<String>,
     /// The messages of the seeds, and the count of all that differ from them, with their replies.
     recorded: HashSet<Vec<u8>>,
     pub changed: MessageType,
     replies: HashMap<Vec<u8>, u64>,
+    reply_count: u64,
     entries_seen: usize,
     samples: u64,
     next_sample: u64,
@@ -35,18 +40,26 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// Several may have one name.
     pub fn types(&self) -> Vec<MessageType> {
-        let others = MessageType { name: OTHER_TYPES.into(), ..self.others };
-        self.types.values().cloned().chain([others]).filter(|tally| tally.sent > 0).collect()
+        let all: u64 = self.types.values().chain([&self.others]).map(|tally| tally.sent).sum();
+        let row = |tally: &MessageType| {
+            let has_row = self.known.contains(&tally.name) || tally.sent * RAREST_UNKNOWN_TYPE >= all;
+            let name = if has_row && !tally.name.is_empty() { tally.name.clone() } else { OTHER_TYPES.into() };
+            MessageType { name, ..*tally }
+        };
+        self.types.values().chain([&self.others]).filter(|tally| tally.sent > 0).map(row).collect()
     }
 
-    /// To changed messages.
-    pub fn commonest_reply(&self) -> Option<(&[u8], u64)> {
-        self.replies.iter().map(|(reply, &count)| (&reply[..], count)).max_by_key(|&(reply, count)| (count, reply))
+    /// To changed messages, with how often it came and how many replies there were in all.
+    pub fn commonest_reply(&self) -> Option<(&[u8], u64, u64)> {
+        let (reply, &count) = self.replies.iter().max_by_key(|&(reply, count)| (count, reply))?;
+        Some((reply, count, self.reply_count))
     }
 
     /// Messages behind the first that was not accepted had no chance, and are left out.
     fn count(&mut self, sequence: &Sequence, report: &Report, accepted: usize) {
+        let mut has_waited = true;
         for (index, send) in sequence.sends().enumerate().take(accepted + 1) {
             let is_changed = !self.recorded.contains(&send.bytes);
             let reply = report.replies.get(index + 1).filter(|reply| !reply.is_empty());
@@ -56,10 +69,12 @@ impl Traffic {
                 tally.accepted += u64::from(index < accepted);
                 tally.answered += u64::from(reply.is_some());
             }
-            if let Some(reply) = reply.map(|reply| &reply[..reply.len().min(KEPT_REPLY_BYTES)])
-                && is_changed
-                && (self.replies.len() < MOST_REPLIES || self.replies.contains_key(reply))
-            {
+            // The replies to messages that were sent together come as one.
+            let is_alone = std::mem::replace(&mut has_waited, send.wait) && send.wait;
+            let Some(reply) = reply.filter(|_| is_changed && is_alone) else { continue };
+            let reply = &reply[..reply.len().min(KEPT_REPLY_BYTES)];
+            self.reply_count += 1;
+            if self.replies.len() < MOST_REPLIES || self.replies.contains_key(reply) {
                 *self.replies.entry(reply.to_vec()).or_default() += 1;
             }
         }
@@ -73,7 +88,7 @@ impl Campaign<'_> {
         if runs < self.chores.traffic.next_sample {
             return Ok(());
         }
-        self.chores.traffic.next_sample = runs + (runs / 64).min(RUNS_PER_SAMPLE);
+        self.chores.traffic.next_sample = runs + if runs < EARLY_RUNS { 0 } else { RUNS_PER_SAMPLE };
         self.chores.traffic.samples += 1;
         self.learn_types();
         // What follows the sender's own hanging up is no rejection, and behind broken framing no message is itself.
@@ -99,9 +114,12 @@ impl Campaign<'_> {
     }
 
     fn learn_types(&mut self) {
-        let Traffic { types, recorded, entries_seen, .. } = &mut self.chores.traffic;
+        let Traffic { types, known, recorded, entries_seen, .. } = &mut self.chores.traffic;
         if *entries_seen == 0 {
-            recorded.extend(self.seeds.iter().flat_map(|seed| seed.sequence.sends()).map(|send| send.bytes.clone()));
+            let sends = self.seeds.iter().flat_map(|seed| seed.sequence.sends());
+            known.extend(sends.clone().map(|send| self.scene.protocol.type_name(send)));
+            known.extend(self.scene.protocol.type_names());
+            recorded.extend(sends.map(|send| send.bytes.clone()));
         }
         let new_entries = &self.queue.entries()[std::mem::replace(entries_seen, self.queue.entries().len())..];
         for send in new_entries.iter().flat_map(|entry| entry.sequence.sends()) {
