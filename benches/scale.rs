@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
@@ -36,7 +38,7 @@ fn timed(command: &mut Command, target: &[OsString]) -> Result<(Value, f64)> {
 pub fn jobs(rig: &Rig) -> Result<()> {
     ensure!(std::thread::available_parallelism()?.get() >= 2, "the `jobs` case needs two cores");
     println!("\nThe median of three campaigns, on cores of ipcsnap's choice\n");
-    println!("| target | one job, runs/s | two jobs, runs/s | two against one |\n|---|---|---|---|");
+    println!("| target | one job, not pinned, runs/s | one job | two jobs | two against one |\n|---|---|---|---|---|");
     for (name, target) in targets(rig)? {
         let rate = |jobs: &str| -> Result<f64> {
             let mut rates = Vec::new();
@@ -48,10 +50,17 @@ pub fn jobs(rig: &Rig) -> Result<()> {
             rates.sort_by(f64::total_cmp);
             Ok(rates[rates.len() / 2])
         };
+        let unpinned = hold_every_core().and_then(|_held| rate("1"))?;
         let (one, two) = (rate("1")?, rate("2")?);
-        println!("| {name} | {one:.0} | {two:.0} | {:.2}× |", two / one);
+        println!("| {name} | {unpinned:.0} | {one:.0} | {two:.0} | {:.2}× |", two / one);
     }
     Ok(())
+}
+
+/// As other jobs would, so that the next finds none free.
+fn hold_every_core() -> Result<Vec<UnixDatagram>> {
+    let hold = |core| UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("ipcsnap-core-{core}"))?);
+    Ok(ipcsnap_sys::process::allowed_cores()?.into_iter().flat_map(hold).collect())
 }
 
 pub fn corpus(rig: &Rig) -> Result<()> {

@@ -86,6 +86,15 @@ fn a_peers_summary_cannot_name_a_file_outside_its_shelves() {
 }
 
 #[test]
+fn many_jobs_get_past_a_low_limit_on_open_files() {
+    let campaign = Campaign::default();
+    let Run(fuzz) = campaign.fuzz("--jobs 8 --runs 8000").target(compile("faults"));
+    let limited = Run(Command::new("sh")).args(["-c", "ulimit -Sn 40; exec \"$@\"", "sh"]);
+    limited.arg(fuzz.get_program()).args(fuzz.get_args()).exits(0);
+    assert_eq!(campaign.summary()["executions"], 8000);
+}
+
+#[test]
 fn bad_names_and_counts_of_jobs_are_refused() {
     for (options, said) in [("--jobs 0", "1..=1024"), ("--name ../up", "letters"), ("--name queue", "queue")] {
         let campaign = Campaign::default();

@@ -15,6 +15,8 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(200);
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(900);
 /// As much as a main thread has, for deeply nested messages.
 const STACK_BYTES: usize = 8 << 20;
+/// For its snapshot, and for the launches that check a finding.
+const DESCRIPTORS_PER_JOB: u64 = 32;
 
 /// An [`Event`] on its way from a job's thread.
 enum News {
@@ -28,6 +30,8 @@ enum News {
 pub fn fuzz(settings: &Settings, observer: &mut dyn FnMut(Event)) -> Result<Summary> {
     let jobs = Vec::from_iter((0..settings.jobs).map(|index| settings_of_job(settings, index)));
     jobs.iter().try_for_each(|job| Folder::check(&job.folder, &job.name))?;
+    // No higher than needed, as targets inherit it. If it stays too low, the call that fails says so.
+    let _ = ipcsnap_sys::process::allow_descriptors(DESCRIPTORS_PER_JOB * jobs.len() as u64);
     let (sender, news) = mpsc::channel();
     std::thread::scope(|scope| {
         for (index, job) in jobs.iter().enumerate() {

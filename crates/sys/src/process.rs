@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::unistd::ForkResult;
 
@@ -74,6 +75,12 @@ pub fn cpu_time_around(tid: Pid) -> io::Result<Duration> {
     let status = std::fs::read_to_string(procfs::path(tid, "status"))?;
     let leader = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
     cpu_time(Pid::from_raw(leader.ok_or(io::ErrorKind::InvalidData)?))
+}
+
+/// Raises the limit on open files to `count`, or as near as is allowed.
+pub fn allow_descriptors(count: u64) -> io::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, count.min(hard).max(soft), hard)?)
 }
 
 /// Forks a process of one thread, whose child may therefore run any code. The child gets `None`.
