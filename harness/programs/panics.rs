@@ -27,6 +27,8 @@ fn main() -> std::io::Result<()> {
     let (mut channel, theirs) = UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs);
     Command::new(std::env::current_exe()?).arg("sender").stdin(theirs.try_clone()?).stdout(theirs).spawn()?;
+    #[cfg(silent)]
+    std::panic::set_hook(Box::new(|_| {}));
     let mut request = [0; 2];
     while channel.read_exact(&mut request).is_ok() {
         let [kind, argument] = request;

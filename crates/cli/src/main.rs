@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod dashboard;
 mod here;
+mod judging;
 mod paths;
 mod report;
 mod shell;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 use std::process::{ExitCode, Termination};
 
 use clap::{Parser, Subcommand};
-use commands::{Status, bench, demo, distill, doctor, fuzz, protocol, record, replay, show};
+use commands::{Status, bench, demo, distill, doctor, fuzz, minimize, protocol, record, replay, show};
 use terminal::Output;
 
 /// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
@@ -45,6 +46,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Print a sequence as text that can be edited and replayed
     Show(show::Arguments),
+    /// Make a finding's sequence as small as it can be
+    Minimize(minimize::Arguments),
     /// Keep a set of sequences with the coverage of them all, and none to spare
     Distill(distill::Arguments),
     /// Write a campaign's findings and coverage as one page
@@ -85,6 +88,7 @@ fn run(words: &[OsString]) -> Status {
         Command::Record(arguments) => record::run(arguments, output),
         Command::Fuzz(arguments) => fuzz::run(arguments, output),
         Command::Replay(arguments) => replay::run(arguments, output),
+        Command::Minimize(arguments) => minimize::run(arguments, output),
         Command::Show(arguments) => show::run(&arguments, output),
         Command::Distill(arguments) => distill::run(arguments, output),
         Command::Report(arguments) => commands::report::run(arguments, output),

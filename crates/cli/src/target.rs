@@ -12,6 +12,7 @@ use ipcsnap_engine::{Landmark, Reset, Scope, Selection, Setup, Target, read_prot
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config;
+use crate::judging::JudgingOptions;
 
 const DAY_IN_MILLISECONDS: u64 = 24 * 60 * 60 * 1000;
 
@@ -97,6 +98,8 @@ pub struct TargetOptions {
     /// The program to launch, and its arguments
     #[arg(last = true)]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub judging: JudgingOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -178,6 +181,7 @@ impl TargetOptions {
             coverage: self.coverage.or(base.coverage),
             tracker: self.tracker.or(base.tracker),
             live: self.live || base.live,
+            judging: self.judging.over(base.judging),
             no_contain: self.no_contain || base.no_contain,
             command: if self.command.is_empty() { base.command } else { self.command },
         }
@@ -217,6 +221,7 @@ impl TargetOptions {
             breakpoints: options.coverage != Some(Coverage::None),
             timeout: options.timeout.map(Duration::from_millis),
             live: options.live,
+            oracles: options.judging.choice()?,
             memory_mib: options.memory.unwrap_or(Setup::default().memory_mib),
         })
     }
@@ -241,6 +246,7 @@ impl TargetOptions {
         option("--memory", number(self.memory));
         option("--startup-timeout", self.startup_timeout.map(|time| time.as_secs_f64().to_string().into()));
         option("--tracker", self.tracker.and_then(|tracker| Some(tracker.to_possible_value()?.get_name().into())));
+        self.judging.words().into_iter().for_each(|(name, value)| option(name, Some(value)));
         words.extend(self.live.then(|| "--live".into()));
         words.extend(self.no_contain.then(|| "--no-contain".into()));
         words.push("--".into());

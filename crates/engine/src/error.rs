@@ -18,6 +18,12 @@ pub enum Error {
     BadKnown { path: PathBuf, cause: String },
     #[error("the protocol {given:?} is neither a file nor one of: {names}, inferred, bytes")]
     UnknownProtocol { given: PathBuf, names: String },
+    #[error("the patterns of `--forbid` cannot be used together: {0}; give fewer or simpler ones")]
+    BadRules(String),
+    #[error("{path:?} shows no finding on this target, which {how}; give the options that it was found with")]
+    NoFault { path: PathBuf, how: String },
+    #[error("the finding in {0:?} did not happen again from a fresh snapshot; try a longer `--timeout`")]
+    Unsteady(PathBuf),
     #[error("{0}")]
     BadProtocol(String),
     #[error("{0:?} holds no input; give `-i` a file, or a folder with files in it")]

@@ -9,6 +9,7 @@ use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace
 use ipcsnap_snapshot::{Comparisons, Site, states};
 
 use crate::feedback::kind_of;
+use crate::oracle::Oracles;
 use crate::setup::Launcher;
 use crate::translate;
 use crate::{Error, Result};
@@ -50,6 +51,10 @@ impl Batch {
         self.sequences.first()
     }
 
+    pub fn sequences(&self) -> &[Sequence] {
+        &self.sequences[..self.unplayed.end]
+    }
+
     pub fn get(&self, index: usize) -> &Sequence {
         &self.sequences[index]
     }
@@ -64,6 +69,7 @@ pub struct Totals {
     pub messages: u64,
     pub restarts: u64,
     pub refused: BTreeMap<String, u64>,
+    pub stops: BTreeMap<String, u64>,
 }
 
 pub struct Executor {
@@ -116,7 +122,21 @@ impl Executor {
         for (call, count) in counters.refused {
             *totals.refused.entry(call).or_default() += count;
         }
+        for (reason, count) in counters.stops {
+            *totals.stops.entry(reason).or_default() += count;
+        }
         totals
+    }
+
+    /// Of this launch, with those of runs that examine a sequence again.
+    pub fn messages_played(&self) -> u64 {
+        self.snapshot.counters().messages
+    }
+
+    /// For this launch and later ones.
+    pub fn heed(&mut self, oracles: Oracles) -> Result<()> {
+        self.launcher.oracles = oracles.into();
+        self.launcher.brief(&mut self.snapshot)
     }
 
     /// Plays on until a run is notable; `None` when the batch is done. The index is into `batch`.
@@ -232,6 +252,11 @@ impl Executor {
     /// `None` if the run lost the target.
     pub fn run(&mut self, sequence: &Sequence, timeout: Duration) -> Result<Option<Report>> {
         self.aside(sequence, timeout, Snapshot::run)
+    }
+
+    /// The same, and the report says what the receiver holds at the end.
+    pub fn weigh(&mut self, sequence: &Sequence, timeout: Duration) -> Result<Option<Report>> {
+        self.aside(sequence, timeout, Snapshot::weigh)
     }
 
     /// `None` if the run lost the target.

@@ -18,10 +18,14 @@ mod inputs;
 mod jobs;
 mod known_bugs;
 mod live;
+mod minimize;
+mod oracle;
+mod prepared;
 mod protocol;
 mod queue;
 mod replay;
 mod setup;
+mod stage;
 mod survey;
 mod translate;
 
@@ -32,14 +36,18 @@ pub use coverage::CampaignCoverage;
 pub use distill::{Distilled, distill};
 pub use error::{Error, Result};
 pub use files::{read_file, read_sequence, write_file};
-pub use finding::{Fault, Finding, Kind};
+pub use finding::{Fault, Finding, Impact, Kind};
 pub use folder::{DEFAULT_NAME, Job, MessageType, Moment, Summary, finding_files, history, overall_summary};
 pub use ipcsnap_image::{FunctionCoverage, Lead};
 pub use ipcsnap_message::Scope;
-pub use ipcsnap_snapshot::{Channel, Check, Landmark, Reset, Selection, Target, doctor, run_helper_if_asked, trackers};
+pub use ipcsnap_snapshot::{
+    Channel, Check, Landmark, Reset, Selection, Stops, Target, doctor, run_helper_if_asked, trackers,
+};
 pub use jobs::fuzz;
 pub use known_bugs::KnownBugs;
+pub use minimize::{Minimized, minimize};
+pub use oracle::{Choice, Oracle, Rule};
 pub use protocol::read_protocol;
-pub use replay::{Outcome, Replay, describe_end, replay};
+pub use replay::{Outcome, Replay, debug, describe_end, replay};
 pub use setup::{DEFAULT_TIMEOUT, Launcher, Scene, Setup};
 pub use survey::Survey;

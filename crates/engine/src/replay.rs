@@ -6,8 +6,8 @@ use ipcsnap_message::{Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{self as snapshot, End, Report};
 
-use crate::setup::Launcher;
-use crate::{Error, Fault, Result, Scene, Setup, Survey, Target, read_sequence};
+use crate::prepared::{Played, Prepared};
+use crate::{Error, Fault, Result, Scene, Setup, Survey, Target};
 
 pub struct Replay {
     pub outcome: Outcome,
@@ -46,22 +46,28 @@ impl Scene {
 }
 
 pub fn replay(setup: &Setup, path: &Path, natively: bool) -> Result<Replay> {
-    let file = read_sequence(path)?;
-    let launcher = Launcher::new(setup, &Scene::to_play(setup, path, &file)?);
-    let play = |sequence: &_| if natively { launcher.play_natively(sequence) } else { launcher.play_fresh(sequence) };
-    let report = match play(&file.sequence) {
-        Err(Error::Target(snapshot::Error::NoBoundary(why))) if file.after > 0 => {
+    let mut prepared = Prepared::new(setup, path)?;
+    let Played { report, fault } = match prepared.play(natively) {
+        Err(Error::Target(snapshot::Error::NoBoundary(why))) if prepared.file.after > 0 => {
             return Ok(Replay { outcome: Outcome::Stale(why), replies: Vec::new(), messages_read: 0 });
         }
         played => played?,
     };
-    let outcome = match Fault::of(&report) {
+    let Prepared { file, launcher, .. } = prepared;
+    let play = |sequence: &_| if natively { launcher.play_natively(sequence) } else { launcher.play_fresh(sequence) };
+    let outcome = match fault {
         Some(fault) => Outcome::Fault(fault),
         None => staleness(&file, &report, play)?.map_or(Outcome::Ok(report.end), Outcome::Stale),
     };
     let mut replies: Vec<_> = report.replies.into_iter().skip(1).collect();
     replies.resize(file.sequence.sends().count(), Vec::new());
     Ok(Replay { outcome, replies, messages_read: report.messages_read })
+}
+
+/// Plays the file natively once more, as far as the `fault` that a native replay has shown, and runs gdb there.
+pub fn debug(setup: &Setup, path: &Path, fault: &Fault) -> Result<()> {
+    let Prepared { file, launcher, .. } = Prepared::new(setup, path)?;
+    launcher.debug(&file.sequence, fault)
 }
 
 /// A mended receiver may well reject the sequence. It is stale only if the handshake alone is rejected too.

@@ -9,12 +9,14 @@ use std::time::Duration;
 use ipcsnap_message::{Protocol, Scope, Seed, Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{
-    Boundary, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, replay_native,
+    Boundary, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, Vigil, debug_native,
+    replay_native,
 };
 
 use crate::files::parse_sequence_like;
 use crate::live::{self, Script};
-use crate::{Error, Result, boundary, read_file, translate};
+use crate::oracle::{Choice, Oracles};
+use crate::{Error, Fault, Result, boundary, read_file, translate};
 
 /// When a run is a hang, unless the user or slow seeds say otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -35,6 +37,7 @@ pub struct Setup {
     pub live: bool,
     pub timeout: Option<Duration>,
     pub memory_mib: u64,
+    pub oracles: Choice,
 }
 
 impl Default for Setup {
@@ -51,6 +54,7 @@ impl Default for Setup {
             live: false,
             timeout: None,
             memory_mib: 2048,
+            oracles: Choice::default(),
         }
     }
 }
@@ -92,6 +96,7 @@ impl Scene {
             replies,
             handshake: 0,
             others: Vec::new(),
+            oracle: String::new(),
         }
     }
 
@@ -129,6 +134,7 @@ pub struct Launcher {
     boundary: Boundary,
     script: Option<Arc<Script>>,
     pub options: Options,
+    pub(crate) oracles: Arc<Oracles>,
 }
 
 impl Launcher {
@@ -137,6 +143,7 @@ impl Launcher {
             target: Target { seed: scene.launch_seed, ..setup.target.clone() },
             boundary: boundary::of(scene),
             script: scene.script.clone(),
+            oracles: Oracles::new(&setup.oracles, scene).into(),
             options: Options {
                 reset: setup.tracker,
                 breakpoints: setup.breakpoints,
@@ -165,22 +172,56 @@ impl Launcher {
         program
     }
 
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.target.stop.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn without_coverage(&self) -> Self {
+        Self { options: Options { breakpoints: false, ..self.options.clone() }, ..self.clone() }
+    }
+
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::take(&self.target, &self.boundary, &self.options)?)
+        let mut snapshot = Snapshot::take(&self.target, &self.boundary, &self.options)?;
+        self.brief(&mut snapshot).and(Ok(snapshot))
+    }
+
+    /// Tells the agent what the oracles want to know.
+    pub(crate) fn brief(&self, snapshot: &mut Snapshot) -> Result<()> {
+        let vigil = self.oracles.vigil(|| snapshot.areas())?;
+        Ok(snapshot.keep_vigil(&vigil)?)
     }
 
     /// Plays `sequence` from a snapshot that has seen no other run.
     pub fn play_fresh(&self, sequence: &Sequence) -> Result<Report> {
-        let options = Options { breakpoints: false, ..self.options.clone() };
-        Ok(Snapshot::take(&self.target, &self.boundary, &options)?.run(&self.program_of(sequence))?)
+        Ok(self.without_coverage().snapshot()?.run(&self.program_of(sequence))?)
+    }
+
+    pub fn play_natively(&self, sequence: &Sequence) -> Result<Report> {
+        self.natively(sequence, &self.oracles.vigil(Vec::new)?)
+    }
+
+    pub(crate) fn weigh_natively(&self, sequence: &Sequence) -> Result<Report> {
+        self.natively(sequence, &Vigil { held: true, ..self.oracles.vigil(Vec::new)? })
+    }
+
+    fn natively(&self, sequence: &Sequence, vigil: &Vigil) -> Result<Report> {
+        Ok(replay_native(&self.target, &self.boundary, &self.native_program(sequence)?, &self.options.limits, vigil)?)
+    }
+
+    /// Plays natively as far as `fault`, and runs gdb on the receiver there.
+    pub(crate) fn debug(&self, sequence: &Sequence, fault: &Fault) -> Result<()> {
+        let (program, vigil) = (self.native_program(sequence)?, self.oracles.vigil(Vec::new)?);
+        // In gdb, Ctrl-C is not meant for us.
+        let target = self.uninterruptible().target;
+        Ok(debug_native(&target, &self.boundary, &program, &self.options.limits, &vigil, fault.frames.clone())?)
     }
 
     /// A live sender does not run natively: the receiver is sent what it got from one under the agent.
-    pub fn play_natively(&self, sequence: &Sequence) -> Result<Report> {
+    fn native_program(&self, sequence: &Sequence) -> Result<Vec<u8>> {
         let as_sent =
             self.options.live.then(|| self.play_fresh(sequence).map(|report| live::as_sent(sequence, report.sent)));
         let mut program = Vec::new();
         translate::write_program(as_sent.transpose()?.as_ref().unwrap_or(sequence), &mut program);
-        Ok(replay_native(&self.target, &self.boundary, &program, &self.options.limits, &Default::default())?)
+        Ok(program)
     }
 }

@@ -1,6 +1,7 @@
 //! Between the types of `message`, which knows no processes, and those of `snapshot`, which knows no protocol.
 
-use ipcsnap_message::{self as message, Closing, Descriptor, Sequence, Step};
+use ipcsnap_message::{self as message, Closing, Descriptor, MemoryChange, Sequence, Step};
+use ipcsnap_snapshot::alteration::{Alteration, Change};
 use ipcsnap_snapshot::{self as snapshot, Channel, PassedDescriptor, program};
 
 /// Replaces what `out` holds, so that one buffer serves every run.
@@ -29,6 +30,13 @@ pub fn write_step(writer: &mut program::Writer, step: &Step) {
         }
         Step::Shutdown { connection, closing: Closing::Both } => writer.shutdown(connection, program::Closing::Both),
         Step::Advance { nanoseconds } => writer.advance(nanoseconds),
+        Step::Alter(message::Alteration { received, index, calls, change }) => {
+            let change = match change {
+                MemoryChange::Resize { size } => Change::Resize { size },
+                MemoryChange::Write { offset, value, width } => Change::Write { offset, value, width },
+            };
+            writer.alter(Alteration { received, index, calls, change });
+        }
         Step::Schedule { ref choices } => writer.schedule(choices),
     }
 }

@@ -34,6 +34,9 @@ pub struct SequenceFile {
     /// The further conversations of a recording.
     #[serde(deserialize_with = "crate::check::short_list")]
     pub others: Vec<Seed>,
+    /// The oracle that has found fault with it, or nothing. In the binary form it follows the rest, if it is there.
+    #[serde(skip)]
+    pub oracle: String,
 }
 
 /// Each reads well after the file's name and a colon.
@@ -125,8 +128,8 @@ impl SequenceFile {
             (false, std::cmp::Ordering::Equal) => return Err(FileError::Damaged("its checksum does not match")),
             _ => return Err(FileError::Damaged("its size is not the one that it states")),
         }
-        match postcard::take_from_bytes(rest) {
-            Ok((file, [])) => Ok(file),
+        match postcard::take_from_bytes(rest).map(|(file, rest)| (file, str::from_utf8(rest))) {
+            Ok((file, Ok(oracle))) => Ok(Self { oracle: oracle.into(), ..file }),
             _ => Err(FileError::Damaged("its content is no sequence, or is past the limits of one")),
         }
     }
@@ -158,7 +161,8 @@ impl SequenceFile {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let content = postcard::to_stdvec(self).expect("every list in a sequence file knows its length");
+        let mut content = postcard::to_stdvec(self).expect("every list in a sequence file knows its length");
+        content.extend(self.oracle.bytes());
         let words = [VERSION, !VERSION, content.len() as u32, crc32fast::hash(&content)];
         [MAGIC, words.map(u32::to_le_bytes).as_flattened(), &content].concat()
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::alteration::Alteration;
 use crate::field::Field;
 
 #[derive(Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,6 +34,7 @@ pub enum Step {
     Schedule {
         choices: Vec<u8>,
     },
+    Alter(Alteration),
 }
 
 /// One message. Make it with [`Send::new`].
@@ -133,7 +135,7 @@ impl Step {
     pub(crate) fn connection_mut(&mut self) -> Option<&mut u8> {
         match self {
             Self::Send(Send { connection, .. }) | Self::Shutdown { connection, .. } => Some(connection),
-            Self::Connect | Self::Advance { .. } | Self::Schedule { .. } => None,
+            Self::Connect | Self::Advance { .. } | Self::Schedule { .. } | Self::Alter(_) => None,
         }
     }
 }
@@ -174,7 +176,7 @@ impl Reference {
 }
 
 impl Descriptor {
-    pub(crate) fn content(&self) -> Option<&[u8]> {
+    pub fn content(&self) -> Option<&[u8]> {
         match self {
             Self::Memfd { content, .. }
             | Self::File { content, .. }
@@ -214,6 +216,7 @@ impl Clone for Step {
             Self::Send(ref send) => Self::Send(send.clone()),
             Self::Shutdown { connection, closing } => Self::Shutdown { connection, closing },
             Self::Advance { nanoseconds } => Self::Advance { nanoseconds },
+            Self::Alter(alteration) => Self::Alter(alteration),
             Self::Schedule { ref choices } => Self::Schedule { choices: choices.clone() },
         }
     }

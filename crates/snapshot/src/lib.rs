@@ -42,3 +42,4 @@ pub use role::{Role, Transport};
 pub use sandbox::run_helper_if_asked;
 pub use stops::Stops;
 pub use target::Target;
+pub use text::escape;

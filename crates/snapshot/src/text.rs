@@ -3,7 +3,7 @@
 use ipcsnap_sys::ptrace::Status;
 use nix::sys::signal::Signal;
 
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         match character {

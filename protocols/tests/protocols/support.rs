@@ -35,6 +35,7 @@ pub fn file(protocol: &Protocol, sequence: Sequence) -> SequenceFile {
         replies: Vec::new(),
         handshake: 0,
         others: Vec::new(),
+        oracle: String::new(),
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use ipcsnap_engine::{DEFAULT_NAME, Event, Finding, Settings, Summary, Until, write_file};
 
-use super::{Status, counted, evidence, headline};
+use super::{Status, assessment, counted, evidence, headline};
 use crate::dashboard::{self, Dashboard};
 use crate::report::sarif;
 use crate::shell;
@@ -118,8 +118,14 @@ pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Su
         }
         Event::Finding { finding, summary } => {
             let replay = shell::replay_line(&settings.folder, finding, summary);
-            let evidence = evidence(&finding.frames, &finding.output);
-            output.part(&format!("finding {}\n{evidence}  replay it with:\n    {replay}", describe(finding)));
+            let evidence = assessment(&finding.severity, &finding.impact, &finding.detail)
+                + &evidence(&finding.frames, &finding.output);
+            let report = settings.folder.join(&finding.report);
+            output.part(&format!(
+                "finding {}\n{evidence}  its report: {}\n  replay it with:\n    {replay}",
+                describe(finding),
+                report.display()
+            ));
         }
     });
     terminal::clear_status();
@@ -151,6 +157,12 @@ fn counts(summary: &Summary, rate: f64) -> String {
 pub fn closing_words(summary: &Summary, folder: &Path) -> String {
     let mut lines = vec![format!("stopped after {:.1} s: {}", summary.seconds, counts(summary, summary.execs_per_sec))];
     lines.extend(summary.findings.iter().map(|finding| format!("  {}", describe(finding))));
+    lines.extend(
+        summary
+            .stops
+            .iter()
+            .map(|(reason, &count)| format!("stopped on purpose: {reason} ({})", counted(count, "run"))),
+    );
     lines.extend((!summary.refused.is_empty()).then(|| format!("refused: {}", dashboard::refused(summary))));
     lines.extend(summary.diagnosis.iter().map(|remark| format!("coverage has stalled: {remark}")));
     lines.push(format!("the campaign is in {}", folder.display()));

@@ -5,6 +5,7 @@ pub mod demo;
 pub mod distill;
 pub mod doctor;
 pub mod fuzz;
+pub mod minimize;
 pub mod protocol;
 pub mod record;
 pub mod replay;
@@ -26,6 +27,11 @@ pub enum Status {
 }
 
 const SHOWN_FRAMES: usize = 16;
+
+/// How bad a finding may be, and what an oracle saw.
+fn assessment(severity: &str, impact: &str, detail: &str) -> String {
+    format!("    severity: {severity} ({impact}){}{detail}\n", if detail.is_empty() { "" } else { "\n    " })
+}
 
 /// The stack, and the target's last output. Each entry takes one line, whatever the target put in it.
 fn evidence(frames: &[String], output: &[String]) -> String {

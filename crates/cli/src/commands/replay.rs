@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ipcsnap_engine::{KnownBugs, Outcome, Replay, describe_end, write_file};
 use serde_json::{Value, json};
 
-use super::{Status, counted, evidence, headline};
+use super::{Status, assessment, counted, evidence, headline};
 use crate::report::junit;
 use crate::target::TargetOptions;
 use crate::terminal::{self, Output};
@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Play on the real kernel, with no snapshot and no agent
     #[arg(long)]
     native: bool,
+    /// Play natively, and open gdb on the receiver at the fault
+    #[arg(long, conflicts_with_all = ["native", "json"])]
+    gdb: bool,
     /// Findings that do not count: a campaign folder, sequence files, or a list of ids
     #[arg(long, value_name = "PATH")]
     known: Vec<PathBuf>,
@@ -40,14 +43,15 @@ struct Played {
     time: Duration,
 }
 
-pub fn run(Arguments { path, native, known, junit, target }: Arguments, output: Output) -> Result<Status> {
+pub fn run(Arguments { path, native, gdb, known, junit, target }: Arguments, output: Output) -> Result<Status> {
     let (setup, mut known) = (target.resolve()?.setup()?, KnownBugs::read(&known)?);
     terminal::set_status("launching the target");
     let is_folder = path.is_dir();
+    ensure!(!gdb || !is_folder, "`--gdb` takes one sequence file, and {path:?} is a folder");
     let mut all = Vec::new();
     for path in if is_folder { ipcsnap_engine::finding_files(&path)? } else { vec![path.clone()] } {
         let start = Instant::now();
-        let replay = match ipcsnap_engine::replay(&setup, &path, native) {
+        let replay = match ipcsnap_engine::replay(&setup, &path, native || gdb) {
             // A file that cannot be read does not keep the others from being played.
             Err(error) if !is_folder || matches!(error, ipcsnap_engine::Error::Target(_)) => return Err(error.into()),
             replay => replay,
@@ -71,6 +75,10 @@ pub fn run(Arguments { path, native, known, junit, target }: Arguments, output: 
             let replies = (1..).zip(&replay.replies).filter(|(_, reply)| !reply.is_empty()).map(reply_line);
             let text = format!("{}{}\n{}", String::from_iter(replies), played.verdict(), played.evidence());
             output.result(&played.value(), &text)?;
+            if let (true, Outcome::Fault(fault)) = (gdb, &replay.outcome) {
+                terminal::clear_status();
+                ipcsnap_engine::debug(&setup, &path, fault)?;
+            }
         }
         _ => output.result(&Vec::from_iter(all.iter().map(Played::value)), &totals(&all))?,
     }
@@ -105,7 +113,8 @@ impl Played {
 
     fn evidence(&self) -> String {
         let Some(Outcome::Fault(fault)) = self.outcome() else { return String::new() };
-        evidence(&fault.listing(), &fault.last_words())
+        assessment(fault.impact.severity, fault.impact.name, &fault.detail)
+            + &evidence(&fault.listing(), &fault.last_words())
     }
 
     fn value(&self) -> Value {
@@ -149,6 +158,7 @@ fn value(replay: &Replay) -> Value {
         Outcome::Stale(why) => json!({ "outcome": "stale", "function": null, "reason": why }),
         Outcome::Fault(fault) => json!({
             "outcome": fault.kind.to_string(), "function": fault.function(), "stack": fault.functions, "id": fault.id(),
+            "severity": fault.impact.severity, "impact": fault.impact.name, "detail": fault.detail,
         }),
     };
     (value["replies"], value["messages_read"]) = (replies.into(), replay.messages_read.into());

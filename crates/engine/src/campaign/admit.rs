@@ -30,6 +30,7 @@ impl Campaign<'_> {
                 return Ok(Ok(false));
             };
             Ok(Fault::of(&report)
+                .map(Box::new)
                 .map_or_else(|| Ok(new_blocks.iter().all(|block| hit.binary_search(block).is_ok())), Err))
         })?;
         let measured = self.measure(trimmed, Some(parent))?;
@@ -59,7 +60,9 @@ impl Campaign<'_> {
                 return Ok(Ok(false));
             };
             let table = campaign.executor.state_table();
-            Ok(Fault::of(&report).map_or_else(|| Ok(States::shows(table, feature, candidate, &report)), Err))
+            Ok(Fault::of(&report)
+                .map(Box::new)
+                .map_or_else(|| Ok(States::shows(table, feature, candidate, &report)), Err))
         })?;
         let Some(measured) = self.measure(trimmed, Some(newcomer.parent))? else { return Ok(()) };
         (self.stage, self.states.admitted) = ("state", self.states.admitted + 1);
@@ -77,7 +80,7 @@ impl Campaign<'_> {
         &mut self,
         sequence: Sequence,
         parent: usize,
-        mut is_as_good: impl FnMut(&mut Self, &Sequence) -> Result<Result<bool, Fault>>,
+        mut is_as_good: impl FnMut(&mut Self, &Sequence) -> Result<Result<bool, Box<Fault>>>,
     ) -> Result<Sequence> {
         let mut trimmer = Trimmer::new(&self.scene.protocol, sequence);
         for _ in 0..TRIM_RUNS {
@@ -87,7 +90,7 @@ impl Campaign<'_> {
                 Ok(false) => {}
                 Err(fault) => {
                     let is_slow = fault.kind == Kind::Hang;
-                    self.on_fault(fault, &candidate, &[], Some(parent))?;
+                    self.on_fault(*fault, &candidate, &[], Some(parent))?;
                     if is_slow {
                         break;
                     }
@@ -104,6 +107,7 @@ impl Campaign<'_> {
             return self.on_fault(fault, &sequence, &[], parent).map(|()| None);
         }
         self.executor.cover(&first.blocks);
+        self.consult_oracles(&sequence, parent, true)?;
         let start = Instant::now();
         self.executor.run(&sequence, self.executor.hang_timeout())?;
         let time = start.elapsed();

@@ -8,6 +8,7 @@ use ipcsnap_message::{Mutator, Seed, Sequence};
 use ipcsnap_snapshot::Report;
 
 use super::admit::Measured;
+use super::oracles::Watching;
 use super::solve::Solver;
 use super::status::Status;
 use super::{Campaign, Event, Settings};
@@ -20,7 +21,7 @@ use crate::inputs::{Input, NamedSeed, read_inputs};
 use crate::queue::{Entry, Queue};
 use crate::replay::is_rejection;
 use crate::setup::Launcher;
-use crate::{DEFAULT_TIMEOUT, Error, Fault, Kind, Result, Scene, Survey, read_sequence};
+use crate::{DEFAULT_TIMEOUT, Error, Fault, Result, Scene, Survey, read_sequence};
 
 /// With no `--timeout`, a seed may take this long, and any run this many times as long as the slowest seed.
 const SEED_PATIENCE: Duration = Duration::from_secs(5);
@@ -35,6 +36,7 @@ impl<'a> Campaign<'a> {
         let dictionary = read_dictionaries(&settings.dictionaries)?;
         let survey = Survey::with_samples(&settings.setup, &Vec::from_iter(inputs.iter().filter_map(Input::raw)))?;
         let receiver = survey.channel().receiver.clone();
+        let watching = Watching::new(&survey);
         let Survey { scene, seeds, .. } = survey;
         let recorded = seeds.into_iter().map(|seed| NamedSeed { name: "recording".into(), seed });
         let mut seeds: Vec<_> = recorded.chain(inputs.into_iter().flat_map(|input| input.into_seeds(&scene))).collect();
@@ -67,6 +69,7 @@ impl<'a> Campaign<'a> {
             known,
             status: Status::new(earlier, &receiver),
             chores: Default::default(),
+            watching,
             slowest_seed: Duration::ZERO,
             slow_places: HashMap::new(),
             cut_offs: 0,
@@ -84,8 +87,9 @@ impl<'a> Campaign<'a> {
         let dictionary = std::mem::take(&mut self.mutator.dictionary);
         self.mutator = Mutator::new(&self.scene.protocol, &self.seeds, self.settings.seed);
         self.mutator.dictionary = dictionary;
+        self.teach_oracles()?;
         for sequence in std::mem::take(&mut self.known.unplayed) {
-            self.fault_of(&sequence)?.iter().for_each(|fault| self.known.add_fault(fault));
+            self.faults_of(&sequence)?.iter().for_each(|fault| self.known.add_fault(fault));
         }
         self.resume_findings()?;
         self.resume_queue(earlier_queue)?;
@@ -179,12 +183,12 @@ impl<'a> Campaign<'a> {
                 continue;
             }
             let Some(sequence) = self.read_stored(&stored) else { continue };
-            let fault = self.fault_of(&sequence)?;
-            match self.ledger.findings.iter_mut().find(|finding| finding.file == stored.name) {
-                Some(finding) => finding.fixed = fault.is_none(),
+            let faults = self.faults_of(&sequence)?;
+            match self.ledger.findings.iter().position(|finding| finding.file == stored.name) {
+                Some(index) => self.review(index, &faults),
                 None => {
-                    if let Some(fault) = fault.filter(|fault| self.ledger.position(fault).is_none()) {
-                        self.investigate(&fault, &sequence, stored)?;
+                    if let Some(fault) = faults.iter().find(|fault| self.ledger.position(fault).is_none()) {
+                        self.investigate(fault, &sequence, stored)?;
                     }
                 }
             }
@@ -198,14 +202,6 @@ impl<'a> Campaign<'a> {
 
     pub(super) fn read_at_scene(&self, path: &Path) -> Option<Sequence> {
         self.scene.read(path).inspect_err(|error| tracing::warn!("{error}; it is passed over")).ok()
-    }
-
-    fn fault_of(&mut self, sequence: &Sequence) -> Result<Option<Fault>> {
-        let mut fault = self.executor.run(sequence, self.executor.hang_timeout())?.as_ref().and_then(Fault::of);
-        if let Some(hang) = fault.as_mut().filter(|fault| fault.kind == Kind::Hang) {
-            self.verifier().locate_hang(hang, sequence)?;
-        }
-        Ok(fault)
     }
 }
 

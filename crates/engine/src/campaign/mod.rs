@@ -6,6 +6,7 @@ mod census;
 mod chores;
 mod diagnosis;
 mod faults;
+mod oracles;
 mod share;
 mod solve;
 mod status;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use ipcsnap_message::{Mutator, Seed};
 
 use self::chores::Chores;
+use self::oracles::Watching;
 use self::solve::Solver;
 use self::status::Status;
 use crate::executor::{Batch, Executor};
@@ -108,6 +110,7 @@ struct Campaign<'a> {
     known: Known,
     status: Status,
     chores: Chores,
+    watching: Watching,
     slowest_seed: Duration,
     /// How often runs were cut off at each place without being a known hang.
     slow_places: HashMap<String, u64>,
@@ -125,6 +128,7 @@ impl Campaign<'_> {
             let turn = self.queue.begin_turn();
             self.status.note_turn(turn.parent, self.queue.entries().len());
             self.take_turn(turn, &mut batch)?;
+            self.sample_leaks(batch.sequences(), turn.parent)?;
             self.solve_after(turn)?;
             self.admit_newcomer()?;
             self.do_chores(batch.first())?;

@@ -160,6 +160,8 @@ impl Campaign<'_> {
             comparison_seconds: earlier.comparison_seconds + self.solver.time.as_millis() as f64 / 1000.0,
             hot_pages: snapshot.counters().hot_pages,
             refused: totals.refused,
+            oracles: self.executor.launcher.oracles.names(),
+            stops: totals.stops,
             diagnosis: Vec::new(),
             message_types: self.chores.traffic.types(),
             jobs: vec![Job {
@@ -179,7 +181,7 @@ impl Campaign<'_> {
             },
             findings: self.ledger.findings.clone(),
         };
-        summary.count_refusals(&earlier.refused);
+        summary.count_reasons(earlier);
         summary.count_messages(&earlier.message_types);
         Summary { diagnosis: self.diagnose(&summary), ..summary }
     }

@@ -80,6 +80,9 @@ impl Campaign<'_> {
 
     /// Returns whether the run was a slow one.
     fn examine(&mut self, sequence: &Sequence, notable: Notable, parent: usize) -> Result<bool> {
+        if notable.report.observed.is_suspect {
+            self.consult_oracles(sequence, Some(parent), false)?;
+        }
         match Fault::of(&notable.report) {
             Some(hang) if hang.kind == Kind::Hang => return self.examine_slow(&hang, sequence, &notable, parent),
             Some(fault) => {

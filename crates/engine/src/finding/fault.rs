@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use ipcsnap_snapshot::{End, Frame, Report};
 
-use super::{Kind, sanitizer, stack};
+use super::{Impact, Kind, sanitizer, stack};
+use crate::oracle::Oracle;
 
 /// How many of the target's own functions, from the innermost, make up an id.
 const IDENTIFYING_FRAMES: usize = 3;
+/// A function with such a name only passes on a failure, so it is its caller that tells one from another.
+const WRAPPERS: [&str; 7] = ["abort", "assert", "die", "fail", "fatal", "panic", "bug"];
 const OUTPUT_LINES: usize = 12;
 const OUTPUT_COLUMNS: usize = 240;
 
@@ -16,11 +19,15 @@ pub struct Fault {
     pub kind: Kind,
     /// The target's own functions, innermost first.
     pub functions: Vec<String>,
-    frames: Arc<[Frame]>,
+    pub impact: Impact,
+    /// What an oracle saw. It holds the target's text: escape it.
+    pub detail: String,
+    pub(crate) frames: Arc<[Frame]>,
     pub(crate) signal: i32,
+    pub address: u64,
     /// The stack is damaged, so even the first function may be wherever a wild return landed.
     pub(crate) is_wild: bool,
-    /// The source line that the target named, where the stack has no names.
+    /// What identifies it where its stack does not: the source line that the target named, or an oracle's word.
     place: Option<String>,
     output: String,
 }
@@ -29,22 +36,25 @@ impl Fault {
     pub fn of(report: &Report) -> Option<Self> {
         let output = String::from_utf8_lossy(&report.output);
         let kind = Kind::of(&report.end, &output)?;
-        let (signal, frames) = match &report.end {
-            End::Killed { signal, stack, .. } => (*signal, stack.clone()),
+        let (signal, address, frames) = match &report.end {
+            End::Killed { signal, address, stack, .. } => (*signal, *address, stack.clone()),
             End::Panic { stack } | End::Hang { stack } | End::Deadlock { stack } | End::OutOfMemory { stack } => {
-                (libc::SIGABRT, stack.clone())
+                (libc::SIGABRT, 0, stack.clone())
             }
             End::Idle | End::HungUp | End::Exited(_) | End::Stopped { .. } => {
-                (libc::SIGABRT, sanitizer::reported_stack(&output).into())
+                (libc::SIGABRT, 0, sanitizer::reported_stack(&output).into())
             }
         };
-        let frames = if matches!(kind, Kind::Sanitizer(_)) { sanitizer::from_entry(&frames).into() } else { frames };
+        let is_sanitized = matches!(kind, Kind::Sanitizer(_));
+        let frames = if is_sanitized { sanitizer::from_entry(&frames).into() } else { frames };
         let cycle = if kind == Kind::StackOverflow { stack::cycle(&frames) } else { Vec::new() };
         let mut functions = if cycle.is_empty() { stack::functions(&frames) } else { cycle };
-        let is_smashed = output.contains("stack smashing detected");
-        let is_wild = !is_smashed && matches!(report.end, End::Killed { .. }) && stack::is_broken(&frames);
-        if is_smashed || is_wild {
+        let mut impact = Impact::of(&kind, &report.end, &output);
+        let is_broken = matches!(report.end, End::Killed { .. }) && !is_sanitized && stack::is_broken(&frames);
+        let is_wild = is_broken && impact != Impact::STACK_SMASH && kind != Kind::StackOverflow;
+        if is_wild || impact == Impact::STACK_SMASH {
             functions.truncate(1);
+            impact = Impact::STACK_SMASH;
         }
         let is_named = frames.iter().find(|frame| !frame.runtime).is_some_and(|frame| frame.function.is_some());
         let place = match kind {
@@ -52,36 +62,99 @@ impl Fault {
             Kind::Sanitizer(_) if frames.is_empty() => sanitizer::reported_place(&output),
             _ => None,
         };
-        Some(Self { kind, functions, frames, signal, is_wild, place: place.map(str::to_owned), output: output.into() })
+        let (place, detail, output) = (place.map(str::to_owned), String::new(), output.into());
+        Some(Self { kind, functions, impact, detail, frames, signal, address, is_wild, place, output })
+    }
+
+    pub(crate) fn by_oracle(
+        oracle: Oracle,
+        impact: Impact,
+        detail: String,
+        stack: &Arc<[Frame]>,
+        report: &Report,
+    ) -> Self {
+        Self {
+            kind: Kind::Oracle(oracle),
+            functions: stack::functions(stack),
+            impact,
+            detail,
+            frames: stack.clone(),
+            signal: 0,
+            address: 0,
+            is_wild: false,
+            place: None,
+            output: String::from_utf8_lossy(&report.output).into(),
+        }
+    }
+
+    pub(crate) fn known_by(self, word: String) -> Self {
+        Self { place: Some(word), ..self }
+    }
+
+    /// As a sequence file names it, for a replay to ask the same one.
+    pub(crate) fn oracle(&self) -> String {
+        match (&self.kind, &self.place) {
+            (Kind::Oracle(Oracle::Rule), Some(pattern)) => format!("{}:{pattern}", self.kind),
+            (Kind::Oracle(oracle), _) => oracle.to_string(),
+            _ => String::new(),
+        }
     }
 
     pub fn function(&self) -> Option<&str> {
-        self.functions.first().or(self.place.as_ref()).map(String::as_str)
+        self.functions.first().or(self.place.as_ref().filter(|_| !self.kind.is_oracle())).map(String::as_str)
     }
 
     /// Made of names, not addresses, so that it is the same on a rebuilt program.
     pub fn id(&self) -> String {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(self.kind.to_string().as_bytes());
+        // One overrun may meet the stack protector, a bad return or the end of the stack.
+        let kind = if self.impact == Impact::STACK_SMASH { self.impact.name.into() } else { self.kind.to_string() };
         let names = if self.place.is_some() { self.place.as_slice() } else { &self.functions };
-        for name in names.iter().take(IDENTIFYING_FRAMES) {
-            hasher.update(b"\n");
-            hasher.update(name.as_bytes());
+        let names = names.iter().take(IDENTIFYING_FRAMES).map(String::as_str);
+        short_hash(
+            [kind.as_str()]
+                .into_iter()
+                .chain(names)
+                .chain(assertion(&self.output).filter(|_| self.kind == Kind::Abort)),
+        )
+    }
+
+    /// Where in its function it is, on this build. It is empty where that says nothing of which bug it is.
+    pub(crate) fn site(&self) -> String {
+        let is_vague = matches!(self.kind, Kind::Hang | Kind::Deadlock | Kind::StackOverflow | Kind::OutOfMemory);
+        if is_vague || self.place.is_some() || [Impact::STACK_SMASH, Impact::CORRUPT_HEAP].contains(&self.impact) {
+            return String::new();
         }
-        format!("{:08x}", hasher.finalize())
+        let line = |frame: &Frame| Some(format!("{}:{}", frame.file.as_ref()?.rsplit('/').next()?, frame.line?));
+        let of_frame = |frame: &Frame| line(frame).unwrap_or_else(|| format!("{}+{:#x}", frame.module, frame.offset));
+        let named = panic_place(&self.output).filter(|_| self.kind == Kind::Panic).map(str::to_owned);
+        named.or_else(|| self.site_frame().map(of_frame)).unwrap_or_default()
+    }
+
+    fn site_frame(&self) -> Option<&Frame> {
+        let is_wrapper = |frame: &Frame| {
+            let name = frame.function.as_deref().unwrap_or_default().to_ascii_lowercase();
+            name.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| WRAPPERS.contains(&word))
+        };
+        self.frames.iter().filter(|frame| !frame.runtime).take(IDENTIFYING_FRAMES).find(|frame| !is_wrapper(frame))
+    }
+
+    /// Whether a fault at another site is for that reason another bug. A bad pointer may be used at many.
+    pub(crate) fn is_pinpointed(&self) -> bool {
+        let is_a_check = matches!(self.kind, Kind::Abort | Kind::Panic | Kind::IllegalInstruction | Kind::Arithmetic);
+        is_a_check || self.impact.is_null() && self.site_frame().is_some_and(|frame| frame.line.is_some())
     }
 
     pub(crate) fn is_same_bug(&self, other: &Self) -> bool {
         match (&self.kind, &other.kind) {
             (Kind::Hang, Kind::Hang) => stack::is_same_loop(&self.functions, &other.functions),
-            _ => self.id() == other.id(),
+            _ => self.id() == other.id() && self.site() == other.site() && (self.is_wild || !other.is_wild),
         }
     }
 
     /// Corrupt memory may show in another way, or at another place, when the addresses differ.
     pub(crate) fn is_borne_out_by(&self, other: &Self) -> bool {
-        let hangs = self.kind == Kind::Hang || other.kind == Kind::Hang;
-        self.kind == other.kind || (!hangs && self.function() == other.function())
+        let is_memory = |fault: &Self| !matches!(fault.kind, Kind::Hang | Kind::Oracle(_));
+        self.kind == other.kind || is_memory(self) && is_memory(other) && self.function() == other.function()
     }
 
     /// Keeps the functions that another sample of the same hang is in too: the loop is in the innermost.
@@ -107,6 +180,17 @@ impl Fault {
         let shown = lines[report.unwrap_or(lines.len().saturating_sub(OUTPUT_LINES))..].iter().take(OUTPUT_LINES);
         shown.map(|line| line.chars().take(OUTPUT_COLUMNS).collect()).collect()
     }
+}
+
+pub(super) fn short_hash<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    format!("{:08x}", crc32fast::hash(Vec::from_iter(parts).join("\n").as_bytes()))
+}
+
+/// What failed, as glibc or musl words it.
+fn assertion(output: &str) -> Option<&str> {
+    let line = output.lines().last()?;
+    let glibc = || line.split_once(": Assertion `")?.1.strip_suffix("' failed.");
+    glibc().or_else(|| Some(line.strip_prefix("Assertion failed: ")?.rsplit_once(" (")?.0))
 }
 
 /// `FILE:LINE` from `panicked at FILE:LINE:COLUMN:`, or from the older `panicked at 'WHY', FILE:LINE:COLUMN`.

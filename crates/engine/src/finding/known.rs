@@ -67,12 +67,12 @@ impl Known {
         if finding.kind == Kind::Hang.to_string() {
             self.hangs.push(finding.stack);
         }
-        self.ids.insert(finding.id);
+        self.ids.extend([finding.id, finding.family]);
     }
 
     pub fn covers(&self, finding: &Finding) -> bool {
         let is_same_hang = |hang: &Vec<String>| stack::is_same_loop(hang, &finding.stack);
-        self.ids.contains(&finding.id)
+        [&finding.id, &finding.family].iter().any(|&id| self.ids.contains(id))
             || (finding.kind == Kind::Hang.to_string() && self.hangs.iter().any(is_same_hang))
     }
 }

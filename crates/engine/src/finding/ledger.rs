@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Kind, stack};
+use super::fault::short_hash;
+use super::{Fault, Impact, Kind, stack};
 
-/// A wild return can land anywhere. Past this many, faults with damaged stacks count towards the first.
-const MAX_WILD: usize = 4;
+/// A wild return can land anywhere. Once this many have been looked into, the rest count towards the first.
+const MAX_WILD: usize = 16;
 /// What could not be reproduced or confirmed is tried again with other inputs, at ever longer intervals.
 const RETRIES: [u64; 7] = [2, 3, 4, 16, 256, 4096, 65536];
 
@@ -47,6 +48,13 @@ pub struct Finding {
     pub text: String,
     /// It happens only with the order of threads that its sequence carries.
     pub needs_order: bool,
+    /// The types of the messages of its sequence.
+    pub messages: Vec<String>,
+    /// The id of the first finding of its kind and functions, and where in the innermost this one is.
+    pub family: String,
+    pub site: String,
+    /// The one that a `segv` or a `bus` was about, or 0.
+    pub address: u64,
 }
 
 impl Finding {
@@ -60,6 +68,12 @@ impl Finding {
             damaged_stack: fault.is_wild,
             frames: fault.listing(),
             output: fault.last_words(),
+            severity: fault.impact.severity.into(),
+            impact: fault.impact.name.into(),
+            detail: fault.detail.clone(),
+            family: fault.id(),
+            site: fault.site(),
+            address: fault.address,
             ..Self::default()
         }
     }
@@ -67,7 +81,9 @@ impl Finding {
     /// A hang's id rests on samples, so two jobs may give it two.
     pub(crate) fn is_same_bug(&self, other: &Self) -> bool {
         let hangs = [self, other].iter().all(|finding| finding.kind == Kind::Hang.to_string());
-        self.id == other.id || hangs && stack::is_same_loop(&self.stack, &other.stack)
+        self.id == other.id
+            || (&self.family, &self.site) == (&other.family, &other.site) && !self.site.is_empty()
+            || hangs && stack::is_same_loop(&self.stack, &other.stack)
     }
 
     /// Whether it makes the exit status 1.
@@ -87,45 +103,83 @@ pub enum Sighting {
 #[derive(Default)]
 pub struct Ledger {
     pub findings: Vec<Finding>,
-    /// Sightings of faults that are not findings, or not yet, by id.
-    doubtful: HashMap<String, u64>,
+    /// Sightings of faults that are not findings, or not yet, by id and site.
+    doubtful: HashMap<(String, String), u64>,
+    /// Faults that have proved to be a finding in another guise, likewise.
+    aliases: HashMap<(String, String), usize>,
+    wild_ones: usize,
 }
 
 impl Ledger {
     pub fn new(findings: Vec<Finding>) -> Self {
-        Self { findings, doubtful: HashMap::new() }
+        Self { findings, ..Self::default() }
     }
 
     pub fn position(&self, fault: &Fault) -> Option<usize> {
+        let mut findings = self.findings.iter();
         if fault.kind == Kind::Hang {
             let kind = fault.kind.to_string();
-            let same =
-                |finding: &Finding| finding.kind == kind && stack::is_same_loop(&finding.stack, &fault.functions);
-            return self.findings.iter().position(same);
+            return findings
+                .position(|finding| finding.kind == kind && stack::is_same_loop(&finding.stack, &fault.functions));
         }
-        let id = fault.id();
-        self.findings.iter().position(|finding| finding.id == id).or_else(|| {
-            let mut wild = (0..self.findings.len()).filter(|&index| self.findings[index].damaged_stack);
-            (fault.is_wild && wild.clone().count() >= MAX_WILD).then(|| wild.next())?
+        let key = (fault.id(), fault.site());
+        let is_same = |finding: &Finding| finding.family == key.0 && finding.site == key.1;
+        findings.position(is_same).or_else(|| self.aliases.get(&key).copied()).or_else(|| {
+            let is_spent = fault.is_wild && self.wild_ones >= MAX_WILD;
+            self.findings.iter().position(|finding| is_spent && finding.impact == Impact::STACK_SMASH.name)
         })
+    }
+
+    /// The finding that `fault` is another guise of, going by the types of the `messages` that it needs.
+    pub fn kin(&self, fault: &Fault, messages: &[String]) -> Option<usize> {
+        let id = fault.id();
+        let is_kin = |finding: &Finding| match fault.impact {
+            _ if finding.fixed => false,
+            // The damage is done by one message, and may be met by any other.
+            Impact::CORRUPT_HEAP => {
+                finding.impact == fault.impact.name && messages.iter().any(|one| finding.messages.contains(one))
+            }
+            _ if finding.messages.last() != messages.last() => false,
+            Impact::STACK_SMASH => finding.impact == fault.impact.name && (fault.is_wild || finding.damaged_stack),
+            _ => finding.family == id && !fault.is_pinpointed(),
+        };
+        self.position(fault).or_else(|| self.findings.iter().position(is_kin))
+    }
+
+    /// From now on `fault` counts towards the finding at `index`.
+    pub fn alias(&mut self, fault: &Fault, index: usize) {
+        self.wild_ones += usize::from(fault.is_wild);
+        self.aliases.insert((fault.id(), fault.site()), index);
+    }
+
+    /// Returns its index. A second bug in the same functions gets an id of its own.
+    pub fn add(&mut self, mut finding: Finding) -> usize {
+        let marks = [finding.messages.last().cloned().unwrap_or_default(), finding.site.clone()];
+        for mark in marks {
+            if self.findings.iter().any(|other| other.id == finding.id) {
+                finding.id = short_hash([finding.id.as_str(), &mark]);
+            }
+        }
+        self.findings.push(finding);
+        self.findings.len() - 1
     }
 
     pub fn note(&mut self, fault: &Fault) -> Sighting {
         let Some(index) = self.position(fault) else {
-            let count = self.doubt(fault.id());
+            let count = self.doubt((fault.id(), fault.site()));
             return if count == 1 || RETRIES.contains(&count) { Sighting::New } else { Sighting::Repeat(count) };
         };
         self.findings[index].count += 1;
-        let Finding { ref id, confirmed, fixed, count, .. } = self.findings[index];
+        let Finding { ref family, ref site, confirmed, fixed, count, .. } = self.findings[index];
         let is_settled = confirmed && !fixed;
-        if !is_settled && RETRIES.contains(&(self.doubt(id.clone()))) {
+        if !is_settled && RETRIES.contains(&(self.doubt((family.clone(), site.clone())))) {
             return Sighting::Retry(index);
         }
         Sighting::Repeat(count)
     }
 
-    fn doubt(&mut self, id: String) -> u64 {
-        let count = self.doubtful.entry(id).or_default();
+    fn doubt(&mut self, key: (String, String)) -> u64 {
+        let count = self.doubtful.entry(key).or_default();
         *count += 1;
         *count
     }

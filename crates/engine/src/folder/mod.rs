@@ -28,6 +28,7 @@ const SETUP: &str = "fuzzer_setup";
 const SETUP_HEADING: &str = "# ipcsnap campaign\n";
 const PLOT: &str = "plot_data";
 const REACH: &str = "coverage.json";
+const REPORTS: &str = "reports";
 const CLAIMS: &str = ".claims";
 
 #[derive(Clone, Copy)]
@@ -176,16 +177,38 @@ impl Folder {
         write_file(&self.root.join(name), &file.to_bytes())
     }
 
-    /// Moves a file that proved to be no finding to `unreproduced/`. If it was the last, its number is free again.
+    /// Moves a file that proved to be no finding to `unreproduced/`.
     pub fn set_aside(&mut self, shelf: Shelf, file: &Stored, new_name: &str) -> Result<PathBuf> {
         let aside = self.own("unreproduced");
         let moved = aside.join(new_name);
         (fs::create_dir_all(&aside).and_then(|()| fs::rename(self.root.join(&file.name), &moved)))
             .map_err(Error::file("write", &moved))?;
+        self.free_number(shelf, file);
+        Ok(moved)
+    }
+
+    /// Removes a file that proved to show a bug which has one already.
+    pub fn discard(&mut self, shelf: Shelf, file: &Stored) -> Result<()> {
+        let path = self.root.join(&file.name);
+        fs::remove_file(&path).map_err(Error::file("remove", &path))?;
+        self.free_number(shelf, file);
+        Ok(())
+    }
+
+    fn free_number(&mut self, shelf: Shelf, file: &Stored) {
         if self.next_ids[shelf as usize] == file.id + 1 {
             self.next_ids[shelf as usize] = file.id;
         }
-        Ok(moved)
+    }
+
+    /// The name, within the campaign folder, of a file for people to read about a finding.
+    pub fn report_name(&self, id: &str, ending: &str) -> String {
+        format!("{}/{REPORTS}/{}{ending}", self.name, plain(id))
+    }
+
+    pub fn write_report(&self, name: &str, text: &str) -> Result<()> {
+        fs::create_dir_all(self.own(REPORTS)).map_err(Error::file("write", &self.own(REPORTS)))?;
+        write_file(&self.root.join(name), text.as_bytes())
     }
 
     pub fn publish_reach(&self, reach: &Reach) -> Result<()> {

@@ -88,10 +88,11 @@ fn merge(current: &[&Summary], others: &[Summary]) -> Summary {
     merged.progress.last_crash = latest(|summary| summary.progress.last_crash);
     merged.progress.last_hang = latest(|summary| summary.progress.last_hang);
     merged.refused.clear();
+    merged.stops.clear();
     merged.message_types.clear();
     merged.findings.clear();
     for (index, summary) in all().enumerate() {
-        merged.count_refusals(&summary.refused);
+        merged.count_reasons(summary);
         merged.count_messages(&summary.message_types);
         summary.findings.iter().for_each(|finding| add(&mut merged.findings, finding, index < current.len()));
     }

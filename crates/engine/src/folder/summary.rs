@@ -35,6 +35,10 @@ pub struct Summary {
     /// Those of the seconds that went to probing comparisons.
     pub comparison_seconds: f64,
     pub refused: BTreeMap<String, u64>,
+    /// Those that are on.
+    pub oracles: Vec<String>,
+    /// Runs that ended in a deliberate stop, by reason.
+    pub stops: BTreeMap<String, u64>,
     /// What is seen while coverage stalls at the door.
     pub diagnosis: Vec<String>,
     /// The commonest first.
@@ -74,10 +78,13 @@ impl Summary {
         (executions as f64 / seconds.max(0.001) * 10.0).round() / 10.0
     }
 
-    pub(crate) fn count_refusals(&mut self, refused: &BTreeMap<String, u64>) {
-        for (call, &count) in refused {
-            let total = self.refused.entry(call.clone()).or_default();
-            *total = total.saturating_add(count);
+    /// Adds the refusals and the stops of `other`.
+    pub(crate) fn count_reasons(&mut self, other: &Self) {
+        for (totals, counts) in [(&mut self.refused, &other.refused), (&mut self.stops, &other.stops)] {
+            for (reason, &count) in counts {
+                let total = totals.entry(reason.clone()).or_default();
+                *total = total.saturating_add(count);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Mutation: a few changes to the order of the steps, then a few to the content of messages.
 
+mod alterations;
 mod descriptors;
 pub(crate) mod dice;
 mod locate;
@@ -56,6 +57,8 @@ pub struct Mutator {
     /// How many steps of the sequence being made are that codec's handshake.
     greeting: usize,
     may_copy_connection: bool,
+    /// `None` unless steps may change shared memory; then, whether the receiver is known to hand some out.
+    alters: Option<bool>,
     /// How many of its steps are to stay as they are.
     kept: usize,
 }
@@ -175,6 +178,7 @@ impl Mutator {
             typed: Typed::new(protocol, seeds),
             greeting: 0,
             may_copy_connection: true,
+            alters: None,
         }
     }
 
@@ -223,6 +227,7 @@ impl Mutator {
             (Finish::Schedule, _) if freedom.has_threads => drop(self.change_schedule(out)),
             _ => {}
         }
+        self.maybe_alter(out);
         typed.iter_mut().filter(|_| !self.dice.one_in(32)).for_each(|typed| typed.seal(out));
         self.restore_kept(parent, out);
         (self.typed, self.kept) = (typed, 0);

@@ -16,6 +16,8 @@ pub(super) const ODD_STRINGS: &[&[u8]] = &[
     b"%s%s%s%s%s%s%s%s", b"%n%n%n%n", b"%", b"%00", b"$(x)", b"`x`", b";x", b"|", b"&", b"${x}", b"$", b"'", b"\"",
     b" ", b"\t", b"\r", b"\n", b"\0", b"=", b":", b",", b"-", b"--", b"@", b"#", b"(", b")", b"[", b"]", b"{", b"}",
     b"<", b"[]", b"{}", b"null", b"true", b"0", b"-1", b"0x", b"1e999", b"4294967296", b"\\u0000", b"\\ud800",
+    // Out of a shell's quotes, and out of a folder that a filter guards.
+    b"';x;'", b"\";x;\"", b"/bin/sh", b"../x", b"/../../x", b"....//....//x",
     // Characters of two, three and four bytes; then a lone, an unfinished, an overlong and a surrogate one.
     b"\xc3\xa9", b"\xe2\x82\xac", b"\xf0\x9f\x92\xa9", b"\xff", b"\xe2\x82", b"\xc0\xaf", b"\xed\xa0\x80",
 ];
@@ -24,7 +26,7 @@ pub(super) const ODD_STRINGS: &[&[u8]] = &[
 pub(super) const ODD_PATHS: &[&[u8]] = &[
     b"", b".", b"..", b"/", b"//", b"../", b"/..", b"/../", b"./", b"/.", b"....//", b"..\\", b"%2e%2e/", b"\0", b"~/",
     b"../../../../../../../../etc/passwd", b"/etc/passwd", b"/dev/null", b"/dev/zero", b"/proc/self/exe",
-    b"/proc/self/root/", b"/proc/self/cwd/", b"/proc/self/fd/0", b"/tmp", b"a/b/c", b"a/../", b"-",
+    b"/proc/self/root/", b"/proc/self/cwd/", b"/proc/self/fd/0", b"/tmp", b"a/b/c", b"a/../", b"-", b"../x", b"....//....//x", b"/bin/sh",
 ];
 
 /// Runs are followed no further than this, so that a change to a long message costs no more than one to a short one.

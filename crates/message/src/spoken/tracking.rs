@@ -67,7 +67,7 @@ impl Speaker {
                 (self.objects.connection, self.objects.counter) = (self.connections, None);
                 self.add_given();
             }
-            Step::Shutdown { .. } | Step::Advance { .. } | Step::Schedule { .. } => {}
+            Step::Shutdown { .. } | Step::Alter(_) | Step::Advance { .. } | Step::Schedule { .. } => {}
         }
     }
 

@@ -26,4 +26,14 @@ const UNITS: [(&str, u64); 6] = [
 const CLOSINGS: [(&str, Closing); 2] = [("half-close", Closing::Writes), ("hang-up", Closing::Both)];
 
 /// The words that end a message.
-const STEPS: [&str; 6] = ["send", "connect", "advance", "half-close", "hang-up", "conversation"];
+const STEPS: [&str; 9] = [
+    "send",
+    "connect",
+    "advance",
+    "schedule",
+    "resize-memory",
+    "overwrite-memory",
+    "half-close",
+    "hang-up",
+    "conversation",
+];

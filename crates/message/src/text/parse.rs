@@ -3,6 +3,7 @@
 use super::tokens::{Parsed, Tokens};
 use super::typed::Scribe;
 use super::{CLOSINGS, UNITS, message, source};
+use crate::alteration::Alteration;
 use crate::check::{MAX_SEQUENCE_BYTES, MAX_STEPS, at_most};
 use crate::codec::Registry;
 use crate::field::Role;
@@ -43,6 +44,7 @@ pub(crate) fn parse(text: &[u8], registry: Registry) -> Parsed<SequenceFile> {
         sequence: Sequence::default(),
         replies: Vec::new(),
         others: Vec::new(),
+        oracle: String::new(),
     };
     let mut start = Start::default();
     while setting(tokens, &mut file)? || start_setting(tokens, &mut start)? {}
@@ -77,9 +79,9 @@ pub(crate) fn parse(text: &[u8], registry: Registry) -> Parsed<SequenceFile> {
 fn setting(tokens: &mut Tokens, file: &mut SequenceFile) -> Parsed<bool> {
     let protocol = &mut file.protocol;
     if tokens.take("channel") {
-        let (place, mut bytes) = (tokens.place(), Vec::new());
-        tokens.string(&mut bytes)?;
-        file.channel = String::from_utf8(bytes).map_err(|_| tokens.error_at(place, "expected UTF-8".into()))?;
+        file.channel = unicode(tokens)?;
+    } else if tokens.take("oracle") {
+        file.oracle = unicode(tokens)?;
     } else if tokens.take("after") {
         file.after = tokens.number()?;
     } else if tokens.take("launch-seed") {
@@ -113,6 +115,12 @@ fn setting(tokens: &mut Tokens, file: &mut SequenceFile) -> Parsed<bool> {
         return Ok(false);
     }
     Ok(true)
+}
+
+fn unicode(tokens: &mut Tokens) -> Parsed<String> {
+    let (place, mut bytes) = (tokens.place(), Vec::new());
+    tokens.string(&mut bytes)?;
+    String::from_utf8(bytes).map_err(|_| tokens.error_at(place, "expected UTF-8".into()))
 }
 
 fn named(name: &str) -> Spoken {
@@ -173,6 +181,8 @@ fn sequence(tokens: &mut Tokens, room: &mut usize, scribe: &mut Option<Scribe>) 
             Step::Schedule {
                 choices: std::iter::from_fn(|| is_number(tokens).then(|| tokens.number())).collect::<Parsed<_>>()?,
             }
+        } else if let Some(alteration) = Alteration::parse(tokens)? {
+            Step::Alter(alteration)
         } else if let Some(closing) = tokens.take_any(&CLOSINGS) {
             Step::Shutdown { connection: tokens.number_after("on")?, closing }
         } else {

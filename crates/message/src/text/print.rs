@@ -28,6 +28,9 @@ impl Display for Listing<'_> {
         writeln!(out, "ipcsnap sequence {VERSION}")?;
         writeln!(out, "channel {}", quoted(file.channel.as_bytes()))?;
         writeln!(out, "after {}\nlaunch-seed {}\nhandshake {}", file.after, file.launch_seed, file.handshake)?;
+        if !file.oracle.is_empty() {
+            writeln!(out, "oracle {}", quoted(file.oracle.as_bytes()))?;
+        }
         protocol(out, &file.protocol)?;
         let scribe = &mut file.protocol.speaker().map(Scribe::new);
         sequence(out, &file.sequence, &file.replies, scribe)?;
@@ -105,6 +108,7 @@ fn sequence(out: &mut Formatter, sequence: &Sequence, replies: &[Vec<u8>], scrib
                 let (unit, size) = UNITS.into_iter().find(|(_, size)| nanoseconds % size == 0).unwrap_or(("ns", 1));
                 writeln!(out, "advance {} {unit}", nanoseconds / size)?;
             }
+            Step::Alter(alteration) => writeln!(out, "{alteration}")?,
             Step::Schedule { choices } => {
                 let words = ["schedule".into()].into_iter().chain(choices.iter().map(u8::to_string));
                 wrapped(out, "", &Vec::from_iter(words))?;

@@ -12,6 +12,7 @@ fn recording(layout: &layouts::Layout) -> SequenceFile {
     SequenceFile {
         replies: learnt.seed.replies.clone(),
         others: vec![learnt.seed.clone()],
+        oracle: String::new(),
         ..learnt.file(&learnt.seed.sequence)
     }
 }

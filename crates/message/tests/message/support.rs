@@ -49,6 +49,7 @@ impl Learnt {
             sequence: sequence.clone(),
             replies: Vec::new(),
             others: Vec::new(),
+            oracle: String::new(),
         }
     }
 

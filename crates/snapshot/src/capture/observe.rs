@@ -27,6 +27,14 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Plays as [`Self::run`] does, and the report says what the receiver holds at the end.
+    pub fn weigh(&mut self, program: &[u8]) -> Result<Report> {
+        let usual = std::mem::replace(&mut self.vigil.held, true);
+        let report = self.run(program);
+        self.vigil.held = usual;
+        report
+    }
+
     pub fn areas(&self) -> Vec<Area> {
         areas(self.target.thread)
     }
