@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use ipcsnap_message::{Sequence, Step};
+use ipcsnap_message::{Protocol, Sequence, Step};
 use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace};
 use ipcsnap_snapshot::{Comparisons, Site, states};
 
-use crate::feedback::kind_of;
+use crate::feedback::kinds;
 use crate::oracle::Oracles;
 use crate::setup::Launcher;
 use crate::translate;
@@ -21,8 +21,8 @@ const QUIET_RUNS: u64 = 1000;
 const COMPARED_AT_ONCE: usize = 8;
 
 /// Sequences to be played in order. Their buffers are used again by the next batch.
-#[derive(Default)]
 pub struct Batch {
+    protocol: Protocol,
     sequences: Vec<Sequence>,
     unplayed: Range<usize>,
     /// The program of the steps that all the sequences begin with, if it is worth a snapshot, and their number.
@@ -34,6 +34,19 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn new(protocol: &Protocol) -> Self {
+        let (sequences, unplayed, prefix) = Default::default();
+        Self {
+            protocol: protocol.clone(),
+            sequences,
+            unplayed,
+            prefix,
+            shared_steps: 0,
+            is_new: true,
+            has_new_prefix: true,
+        }
+    }
+
     pub fn share_prefix(&mut self, steps: &[Step]) {
         translate::write_steps(steps, &mut self.prefix);
         (self.shared_steps, self.has_new_prefix) = (steps.len(), true);
@@ -190,7 +203,7 @@ impl Executor {
                 _ => translate::write_steps(steps, &mut self.program),
             }
             self.kinds.clear();
-            self.kinds.extend(steps.iter().filter_map(Step::send).map(kind_of));
+            self.kinds.extend(kinds(&batch.protocol, steps));
             if !self.snapshot.push_with_kinds(&self.program, &self.kinds) {
                 if index > batch.unplayed.start {
                     return batch.unplayed.start..index;
@@ -219,7 +232,8 @@ impl Executor {
     /// Plays the run of a batch that was cut off once more, and counts this one in its place.
     pub fn play_again(&mut self, batch: &Batch, cut_off: &Notable, timeout: Duration) -> Result<Option<Notable>> {
         let (sequence, aside, restarts) = (batch.get(cut_off.index), self.messages_aside, self.totals.restarts);
-        let notable = self.probe_with_kinds(sequence, &Vec::from_iter(sequence.sends().map(kind_of)), timeout)?;
+        let notable =
+            self.probe_with_kinds(sequence, &Vec::from_iter(kinds(&batch.protocol, &sequence.steps)), timeout)?;
         if self.totals.restarts == restarts {
             self.messages_aside = aside + u64::from(cut_off.report.messages_read);
         }

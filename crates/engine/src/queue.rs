@@ -88,7 +88,8 @@ pub struct Queue {
     entries: Vec<Entry>,
     standings: Vec<Standing>,
     seeds: Vec<usize>,
-    /// How many entries hit each block.
+    /// How many entries have a block of their own, and how many of those hit each block.
+    discoverers: u32,
     holders: HashMap<Block, u32>,
     charges: BinaryHeap<Reverse<(u64, usize)>>,
     /// The charge of the entry that went last, at which new ones start.
@@ -105,6 +106,7 @@ impl Queue {
             entries: Vec::new(),
             standings: Vec::new(),
             seeds: Vec::new(),
+            discoverers: 0,
             holders: HashMap::new(),
             charges: BinaryHeap::new(),
             level: 0,
@@ -145,13 +147,15 @@ impl Queue {
 
     pub fn add(&mut self, entry: Entry, blocks: &[Block]) {
         let mut discoveries = Vec::new();
-        for &block in blocks {
+        let is_discoverer = blocks.iter().any(|block| !self.holders.contains_key(block));
+        for &block in blocks.iter().filter(|_| is_discoverer) {
             let holders = self.holders.entry(block).or_default();
             *holders += 1;
             if *holders == 1 {
                 discoveries.push(block);
             }
         }
+        self.discoverers += u32::from(is_discoverer);
         let index = self.entries.len();
         if entry.is_seed {
             self.seeds.push(index);
@@ -230,12 +234,14 @@ impl Queue {
     fn promise(&self, index: usize) -> f64 {
         let standing = &self.standings[index];
         let rarest = standing.discoveries.iter().map(|block| self.holders[block]).min();
-        let rarest = rarest.or(match self.entries[index] {
-            Entry { is_deep: true, .. } => Some(4),
-            Entry { ends_well: true, .. } => Some(16),
-            _ => None,
-        });
-        let rarity = 1.0 / rarest.map_or(4.0 * self.entries.len() as f64, f64::from).sqrt();
+        // Entries with no block of their own get less than the others in all, however many they are.
+        let others = self.entries.len() as f64 - f64::from(self.discoverers);
+        let share = if self.entries[index].is_deep {
+            0.5
+        } else {
+            0.4 * (f64::from(self.discoverers.max(1)) / others).min(1.0)
+        };
+        let rarity = rarest.map_or(share, |holders| 1.0 / f64::from(holders).sqrt());
         let catch_up = (self.turns as f64 / (self.turns - standing.added_at) as f64).min(MAX_CATCH_UP);
         let welcome = match &self.entries[index] {
             entry if entry.is_dead_end() => 0.125,

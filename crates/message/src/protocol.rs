@@ -99,6 +99,20 @@ impl Protocol {
         ends.into_iter().scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
     }
 
+    /// Whether the receiver will take `send` for one message, as far as is cheaply known.
+    #[inline]
+    pub fn is_one_message(&self, send: &Send) -> bool {
+        match (send.frame(), self.framing) {
+            (Some((_, frame)), _) => !frame.pinned,
+            (None, Framing::Length(_)) => self.preamble != Preamble::NONE,
+            (None, Framing::Delimited(end)) => {
+                send.bytes.iter().position(|&byte| byte == end) == send.bytes.len().checked_sub(1)
+            }
+            (None, Framing::Fixed(size)) => send.bytes.len() == size as usize,
+            (None, Framing::Writes) => true,
+        }
+    }
+
     /// Marks the lengths and the header of a message that has no fields yet.
     pub(crate) fn mark_header(&self, send: &mut Send) {
         if self.framing.rule().is_some_and(|rule| !rule.mark(send)) {

@@ -7,7 +7,6 @@ use ipcsnap_message::{Sequence, Trimmer};
 use ipcsnap_snapshot::{Block, Notable, Trace};
 
 use super::Campaign;
-use crate::feedback::States;
 use crate::folder::Shelf;
 use crate::queue::Entry;
 use crate::replay::is_rejection;
@@ -62,7 +61,7 @@ impl Campaign<'_> {
             let table = campaign.executor.state_table();
             Ok(Fault::of(&report)
                 .map(Box::new)
-                .map_or_else(|| Ok(States::shows(table, feature, candidate, &report)), Err))
+                .map_or_else(|| Ok(campaign.states.shows(table, feature, candidate, &report)), Err))
         })?;
         let Some(measured) = self.measure(trimmed, Some(newcomer.parent))? else { return Ok(()) };
         (self.stage, self.states.admitted) = ("state", self.states.admitted + 1);

@@ -56,10 +56,10 @@ impl<'a> Campaign<'a> {
         let campaign = Self {
             settings,
             observer,
+            states: States::new(&scene.protocol, executor.state_table()),
             scene,
             seeds: Vec::new(),
             folder,
-            states: States::new(executor.state_table()),
             executor,
             mutator,
             solver: Solver::new(settings),

@@ -121,7 +121,7 @@ struct Campaign<'a> {
 
 impl Campaign<'_> {
     fn mutate(&mut self) -> Result<()> {
-        let mut batch = Batch::default();
+        let mut batch = Batch::new(&self.scene.protocol);
         self.status.start_clock();
         self.solve_waiting()?;
         while self.runs_left() > 0 {

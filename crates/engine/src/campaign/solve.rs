@@ -13,11 +13,14 @@ use crate::{Fault, Result};
 
 /// Probes get one part in this many of the work. That is counted, and a margin keeps their time within a tenth.
 const SHARE: i64 = 14;
-/// What the ring, each armed probe, each breakpoint and the study of each operand count as.
+/// What the ring, each armed probe, each breakpoint, and reading and studying each pair of operands count as.
 const COST_OF_ASKING: u64 = 64;
 const COST_OF_ARMING: u64 = 1;
 const COST_OF_BREAKPOINT: u64 = 16;
+const COST_OF_SAMPLE: u64 = 1;
 const COST_OF_STUDY: u64 = 6;
+/// A long message is also searched for each operand.
+const BYTES_PER_COST: u64 = 16;
 /// A campaign may spend a part of its share in advance: up to what it earns in this time, at about this rate.
 const ADVANCE: Duration = Duration::from_secs(4);
 const COST_PER_SECOND: f64 = 3e6;
@@ -25,7 +28,8 @@ const COST_PER_SECOND: f64 = 3e6;
 const MOST_WAITING_BLOCKS: usize = 512;
 /// Checks may be nested so deep.
 const REPAIR_PASSES: usize = 3;
-const MUTANTS_TO_REPAIR: usize = 128;
+const MUTANTS_TO_REPAIR: usize = 32;
+const MUTANTS_TO_SAMPLE: usize = 16;
 /// A climb takes at most so many steps, and so many in a row that need no substitution.
 const LONGEST_CLIMB: usize = 256;
 const MOST_IDLE_STEPS: usize = 2;
@@ -48,7 +52,8 @@ pub struct Solver {
     climbs: HashMap<Site, (u32, usize)>,
     credit: i64,
     advance: i64,
-    spare_rounds: u64,
+    /// On each use of spare credit, over its weight.
+    spent: [i64; 3],
     pub time: Duration,
 }
 
@@ -82,15 +87,25 @@ impl Campaign<'_> {
         // Some credit stays for the next entry, which has far more to give than an old one.
         if self.solver.credit > self.solver.advance / 2 && self.executor.snapshot().block_count() > 0 && !self.is_over()
         {
-            self.solver.spare_rounds += 1;
-            let mutants = if self.solver.spare_rounds.is_multiple_of(3) { 1 } else { MUTANTS_TO_REPAIR };
-            let mutants = Vec::from_iter((0..mutants).map(|_| self.mutant_in(turn)));
-            match &mutants[..] {
-                // Values that mutation has made up are easier to trace than the zeros that trimming leaves.
-                [mutant] => self.trace_and_solve(mutant, turn.parent)?,
-                _ => self.sample(mutants, turn.parent)?,
-            }
+            self.use_spare_credit(turn)?;
         }
+        Ok(())
+    }
+
+    /// There are three uses for it. The one that has had least goes next.
+    fn use_spare_credit(&mut self, turn: Turn) -> Result<()> {
+        let weights = [if self.solver.sites.has_strong_check() { 6 } else { 1 }, 1, 1];
+        let (chosen, credit) = ((0..3).min_by_key(|&index| self.solver.spent[index]).unwrap_or(0), self.solver.credit);
+        let mutants =
+            Vec::from_iter((0..[MUTANTS_TO_REPAIR, MUTANTS_TO_SAMPLE, 1][chosen]).map(|_| self.mutant_in(turn)));
+        match chosen {
+            0 => self.repair_and_play(mutants, None, turn.parent)?,
+            1 => self.sample(mutants, turn.parent)?,
+            // Values that mutation has made up are easier to trace than the zeros that trimming leaves.
+            _ => self.trace_and_solve(&mutants[0], turn.parent)?,
+        }
+        self.solver.spend(COST_OF_ASKING);
+        self.solver.spent[chosen] += (credit - self.solver.credit) / weights[chosen];
         Ok(())
     }
 
@@ -116,7 +131,7 @@ impl Campaign<'_> {
 
     /// Two ways that lead to blocks which are covered already look alike to breakpoints, but not to probes.
     fn sample(&mut self, mutants: Vec<Sequence>, parent: usize) -> Result<()> {
-        let armed = self.solver.sites.checks_and_undecided();
+        let armed = self.solver.sites.undecided();
         let logs = self.compare(&mutants, &armed, parent)?;
         let news =
             mutants.iter().zip(&logs).find_map(|(mutant, log)| Some((mutant, self.solver.sites.new_outcome(log)?)));
@@ -133,7 +148,7 @@ impl Campaign<'_> {
                 self.admit_deep(trimmed, parent)?;
             }
         }
-        self.repair_and_play(mutants, Some(logs), parent)
+        Ok(())
     }
 
     fn trace_and_solve(&mut self, sequence: &Sequence, parent: usize) -> Result<()> {
@@ -151,11 +166,17 @@ impl Campaign<'_> {
     fn solve(&mut self, sequence: &Sequence, blocks: &[Block], replies: &[Vec<u8>], parent: usize) -> Result<()> {
         let sites = self.timed(|campaign| campaign.executor.sites_in(blocks));
         let Some(log) = self.compare(std::slice::from_ref(sequence), &sites, parent)?.pop() else { return Ok(()) };
+        self.solver.spend(COST_OF_STUDY * log.len() as u64);
         let patience = 1 + (1 + self.queue.turns() / 64).ilog2();
         let (attempts, candidates): (Vec<Attempt>, Vec<Sequence>) = self.timed(|campaign| {
             let attempts = campaign.solver.sites.attempts(&mut campaign.mutator, sequence, &log, patience);
             attempts.into_iter().filter_map(|attempt| campaign.apply(sequence, attempt, replies)).unzip()
         });
+        for detour in self.timed(|campaign| campaign.solver.sites.detours(&campaign.mutator, sequence, &log)) {
+            let waiting = |(_, sequence)| Waiting { entry: parent, sequence, blocks: None, replies: Vec::new() };
+            let detour = self.apply(sequence, detour, &[]).map(waiting);
+            self.solver.waiting.extend(detour);
+        }
         self.stage = "compare";
         let kept = self.play_all(&candidates, parent)?.kept;
 
@@ -170,6 +191,7 @@ impl Campaign<'_> {
             let is_first = self.solver.sites.note_outcomes(after.iter().filter(|one| one.site == attempt.site));
             if equal_at(attempt.site, after) > before {
                 self.solver.sites.note_success(attempt);
+                self.mutator.remember(&candidates[index], &attempt.spot, &attempt.wish);
                 let is_unrewarded = is_first && attempt.is_constant && !kept.contains(&index);
                 self.follow_up(&candidates[index], attempt, is_unrewarded, parent)?;
             }
@@ -270,10 +292,11 @@ impl Campaign<'_> {
         if sequences.is_empty() || sites.is_empty() || self.is_over() {
             return Ok(Vec::new());
         }
+        self.solver.spend(sequences.iter().map(|sequence| sequence.size() as u64 / BYTES_PER_COST).sum());
         let timeout = self.short_timeout(self.queue.entries()[parent].time);
         let runs = self.timed(|campaign| campaign.executor.compare(sequences, sites, timeout))?;
         let costs =
-            runs.iter().map(|run| run.cost.saturating_add(COST_OF_RESET + COST_OF_STUDY * run.list.len() as u64));
+            runs.iter().map(|run| run.cost.saturating_add(COST_OF_RESET + COST_OF_SAMPLE * run.list.len() as u64));
         self.solver.spend(costs.fold(COST_OF_ASKING + COST_OF_ARMING * sites.len() as u64, u64::saturating_add));
         Ok(runs.into_iter().map(|run| run.list).collect())
     }

@@ -55,7 +55,7 @@ impl Campaign<'_> {
 
     /// Plays sequences that some other stage has made of `parent`.
     pub(super) fn play_all(&mut self, sequences: &[Sequence], parent: usize) -> Result<Harvest> {
-        let (mut batch, mut rest) = (Batch::default(), sequences.iter().cloned());
+        let (mut batch, mut rest) = (Batch::new(&self.scene.protocol), sequences.iter().cloned());
         batch.refill(sequences.len().min(self.runs_left() as usize), |out| *out = rest.next().unwrap_or_default());
         self.play(&mut batch, parent)
     }

@@ -5,5 +5,5 @@ mod states;
 mod wishes;
 
 pub use sites::{Attempt, Sites};
-pub use states::{States, kind_of};
+pub use states::{States, kinds};
 pub use wishes::{is_equal, outcome};

@@ -7,15 +7,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use ipcsnap_message::{Dictionary, Mutator, Sequence, Spot, Wish, WordSource};
 use ipcsnap_snapshot::{Compared, Operands, Site, Test};
 
-use super::wishes::{as_it_is, is_constant, is_counting, is_equal, is_ordered, outcome, wishes};
+use super::wishes::{as_it_is, detour, is_constant, is_counting, is_equal, is_ordered, outcome, wishes};
 
 /// From this much evidence on a value is hardly in its place by chance: about three bytes of it.
 const STRONG: u32 = 30;
-/// A checked value needs about one byte.
+/// Two bytes, and one.
+const GOOD: u32 = 22;
 const FAIR: u32 = 14;
 /// Weaker guesses for one comparison: in one sequence, and in all until one of them works.
 const GUESSES_PER_SEQUENCE: u32 = 12;
 const GUESSES: u32 = 48;
+const DETOURS_PER_SITE: usize = 4;
 const SPOTS_PER_WISH: usize = 4;
 const MOST_ATTEMPTS: usize = 1024;
 const MOST_REMEMBERED: usize = 1 << 20;
@@ -48,6 +50,8 @@ struct Knowledge {
 pub struct Sites {
     knowledge: BTreeMap<Site, Knowledge>,
     tried: HashSet<u64>,
+    /// The types of the messages for which each has had a detour.
+    detours: HashMap<Site, Vec<u64>>,
     /// Comparisons that hold a field against something computed, such as a checksum, with where the field was.
     checks: BTreeMap<Site, Spot>,
 }
@@ -72,12 +76,10 @@ impl Sites {
         self.checks.keys().copied()
     }
 
-    /// The checks, and the comparisons that have yet to go one of their ways.
-    pub fn checks_and_undecided(&self) -> Vec<Site> {
+    /// The comparisons that have yet to go one of their ways.
+    pub fn undecided(&self) -> Vec<Site> {
         let is_undecided = |known: &Knowledge| (0..3).any(|way| known.matter[way] && !known.outcomes[way]);
-        let wanted =
-            self.knowledge.iter().filter(|(site, known)| is_undecided(known) || self.checks.contains_key(site));
-        wanted.map(|(site, _)| *site).collect()
+        self.knowledge.iter().filter(|(_, known)| is_undecided(known)).map(|(site, _)| *site).collect()
     }
 
     pub fn new_outcome<'a>(&self, log: &'a [Compared]) -> Option<&'a Compared> {
@@ -178,6 +180,25 @@ impl Sites {
             is_admitted
         });
         admitted.map(|(.., attempt)| attempt).take(MOST_ATTEMPTS).collect()
+    }
+
+    /// A match hides the comparisons that would have followed it, and the way past it is often not new. So for each
+    /// comparison that matches a part of `sequence`, once, this gives a change that makes it fail.
+    pub fn detours(&mut self, mutator: &Mutator, sequence: &Sequence, log: &[Compared]) -> Vec<Attempt> {
+        let detours = log.iter().filter(|compared| is_equal(compared)).filter_map(|compared| {
+            let wish = detour(compared)?;
+            let message_type = sequence.sends().nth((compared.message as usize).checked_sub(1)?)?.message_type();
+            let types = self.detours.entry(compared.site).or_default();
+            (types.len() < DETOURS_PER_SITE && !types.contains(&message_type)).then(|| types.push(message_type))?;
+            let spot = mutator.locate(sequence, compared.message as usize, &wish).into_iter().next()?;
+            (spot.evidence >= GOOD).then_some(Attempt { site: compared.site, is_constant: true, wish, spot })
+        });
+        detours.collect()
+    }
+
+    /// Whether some check is of a value as wide as a checksum.
+    pub fn has_strong_check(&self) -> bool {
+        self.checks.values().any(|spot| spot.evidence >= GOOD)
     }
 
     /// For each message that fails a check, what may make it pass, the likeliest first.

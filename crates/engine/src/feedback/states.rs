@@ -8,7 +8,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use ipcsnap_message::{Send, Sequence};
+use ipcsnap_message::{Protocol, Send, Sequence, Step};
 use ipcsnap_snapshot::Report;
 use ipcsnap_snapshot::states::{self, ALIASES, Feature, HEAD, KINDS, MASKS, SIZE};
 
@@ -30,9 +30,15 @@ type Exchanges = Vec<(u8, Box<[u8]>)>;
 
 /// 0 stands for all kinds that no entry has.
 #[inline]
-pub fn kind_of(send: &Send) -> u8 {
+fn kind_of(send: &Send) -> u8 {
     let hash = send.message_type().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     (1 + hash % (KINDS as u64 - 1)) as u8
+}
+
+/// Those of the leading messages that each get a reply of their own. After any other, replies are out of step.
+#[inline]
+pub fn kinds<'a>(protocol: &'a Protocol, steps: &'a [Step]) -> impl Iterator<Item = u8> {
+    steps.iter().filter_map(Step::send).take_while(|send| send.wait && protocol.is_one_message(send)).map(kind_of)
 }
 
 pub struct Newcomer {
@@ -43,6 +49,7 @@ pub struct Newcomer {
 }
 
 pub struct States {
+    protocol: Protocol,
     /// By kind and place in the head.
     values: Vec<Vec<u8>>,
     entries: Vec<Exchanges>,
@@ -55,12 +62,6 @@ pub struct States {
     pub admitted: usize,
 }
 
-/// `replies` begins with reply 0.
-fn exchanges(sequence: &Sequence, replies: &[Vec<u8>], messages_read: u32) -> Exchanges {
-    let heads = replies.iter().skip(1).map(|reply| reply[..reply.len().min(HEAD)].into());
-    sequence.sends().map(kind_of).zip(heads).take(messages_read as usize).collect()
-}
-
 fn features(table: &Table, exchanges: &Exchanges) -> Vec<(usize, Feature)> {
     let mut found = Vec::new();
     states::features(table, exchanges.iter().map(|(kind, head)| (*kind, &head[..])), |at, one| found.push((at, one)));
@@ -68,9 +69,10 @@ fn features(table: &Table, exchanges: &Exchanges) -> Vec<(usize, Feature)> {
 }
 
 impl States {
-    pub fn new(table: &mut Table) -> Self {
+    pub fn new(protocol: &Protocol, table: &mut Table) -> Self {
         table[MASKS..ALIASES].fill(0xff);
         Self {
+            protocol: protocol.clone(),
             values: vec![Vec::new(); KINDS * HEAD],
             entries: Vec::new(),
             usual: HashSet::new(),
@@ -79,6 +81,12 @@ impl States {
             waiting: VecDeque::new(),
             admitted: 0,
         }
+    }
+
+    /// `replies` begins with reply 0.
+    fn exchanges(&self, sequence: &Sequence, replies: &[Vec<u8>], messages_read: u32) -> Exchanges {
+        let heads = replies.iter().skip(1).map(|reply| reply[..reply.len().min(HEAD)].into());
+        kinds(&self.protocol, &sequence.steps).zip(heads).take(messages_read as usize).collect()
     }
 
     /// Learns from the replies, and stops them from making a run notable. Returns whether they did.
@@ -120,7 +128,7 @@ impl States {
 
     /// For a sequence that enters the queue. Returns whether its last state is telling.
     pub fn hold(&mut self, table: &mut Table, entry: &Entry, replies: &[Vec<u8>]) -> bool {
-        let exchanges = exchanges(&entry.sequence, replies, entry.messages_read);
+        let exchanges = self.exchanges(&entry.sequence, replies, entry.messages_read);
         for (kind, head) in &exchanges {
             if std::mem::replace(&mut table[ALIASES + usize::from(*kind)], *kind) != *kind {
                 self.held = None;
@@ -141,7 +149,8 @@ impl States {
         }
         self.see(table, &exchanges, true);
         self.held.iter_mut().for_each(|held| held.extend(features(table, &exchanges).into_iter().map(|(_, one)| one)));
-        let is_telling = exchanges.last().is_some_and(|last| self.is_telling(table, last));
+        let is_in_step = exchanges.len() == entry.sequence.sends().count();
+        let is_telling = is_in_step && exchanges.last().is_some_and(|last| self.is_telling(table, last));
         self.entries.push(exchanges);
         is_telling
     }
@@ -153,7 +162,7 @@ impl States {
 
     /// For a run that was notable for its states alone.
     pub fn offer(&mut self, table: &mut Table, sequence: &Sequence, report: &Report, parent: usize, turn: u64) {
-        let exchanges = exchanges(sequence, &report.replies, report.messages_read);
+        let exchanges = self.exchanges(sequence, &report.replies, report.messages_read);
         if self.see(table, &exchanges, false) && self.waiting.len() < MOST_WAITING {
             self.waiting.push_back(Newcomer { sequence: sequence.clone(), parent, since: turn, exchanges });
         }
@@ -179,8 +188,8 @@ impl States {
         None
     }
 
-    pub fn shows(table: &Table, feature: Feature, sequence: &Sequence, report: &Report) -> bool {
-        let exchanges = exchanges(sequence, &report.replies, report.messages_read);
+    pub fn shows(&self, table: &Table, feature: Feature, sequence: &Sequence, report: &Report) -> bool {
+        let exchanges = self.exchanges(sequence, &report.replies, report.messages_read);
         features(table, &exchanges).iter().any(|&(_, one)| one == feature)
     }
 }

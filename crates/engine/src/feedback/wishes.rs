@@ -104,6 +104,25 @@ pub fn as_it_is(compared: &Compared) -> Option<Wish> {
     }
 }
 
+/// For a keyword or a wide constant that has matched: a wish for one that does not.
+pub fn detour(compared: &Compared) -> Option<Wish> {
+    match &compared.operands {
+        &Operands::Integers { values: [found, _], width, .. } => {
+            (found >> 16 != 0).then_some(Wish::Integer { found, wanted: found ^ 0x5a, width })
+        }
+        Operands::Memory { bytes, count } => {
+            let string = c_string(&bytes[0]).filter(|string| Some(*string) == c_string(&bytes[1]));
+            let found = string.or(counted(bytes, *count).map(|[found, _]| found))?;
+            let (last, rest) = found.split_last()?;
+            Some(Wish::Bytes {
+                found: found.into(),
+                wanted: [rest, &[last ^ 2]].concat().into(),
+                are_c_strings: string.is_some(),
+            })
+        }
+    }
+}
+
 /// Whether these executions of one comparison, for one message, are those of a loop's counter.
 pub fn is_counting(executions: &[&Compared]) -> bool {
     let values = |index: usize| match executions.get(index)?.operands {

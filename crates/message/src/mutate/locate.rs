@@ -61,6 +61,7 @@ impl Spot {
     pub fn place(&self) -> impl Hash {
         (
             self.range.start,
+            self.after,
             std::mem::discriminant(&self.coding),
             matches!(self.coding, Coding::Number(format) if format.is_big_endian()),
         )

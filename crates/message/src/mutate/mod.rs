@@ -43,6 +43,7 @@ pub struct Mutator {
     pub dictionary: Dictionary,
     dice: Dice,
     odds: Odds,
+    recalled: Vec<substitute::Recalled>,
     rearranger: Rearranger,
     protocol: Protocol,
     recorded: Recorded,
@@ -103,9 +104,10 @@ enum Change {
     GuessLength,
     Descriptors,
     Word,
+    Recall,
 }
 
-const CHANGES: Table<Change, 12> = Table {
+const CHANGES: Table<Change, 13> = Table {
     first: 0,
     options: [
         (Change::Integer, 24),
@@ -120,6 +122,7 @@ const CHANGES: Table<Change, 12> = Table {
         (Change::WrongLength, 5),
         (Change::GuessLength, 3),
         (Change::Word, 8),
+        (Change::Recall, 8),
     ],
 };
 
@@ -168,6 +171,7 @@ impl Mutator {
             dictionary: Dictionary::default(),
             dice: Dice::new(seed),
             odds: Odds::new(),
+            recalled: Vec::new(),
             kept: 0,
             rearranger: Rearranger::default(),
             protocol: protocol.clone(),
@@ -324,6 +328,7 @@ impl Mutator {
             Change::GuessLength => self.guess_length(send),
             Change::Descriptors => self.change_descriptors(send),
             Change::Word => self.put_word(send),
+            Change::Recall => self.recall(send),
         }
     }
 }

@@ -6,9 +6,20 @@ use super::locate::{Coding, Spot, Wish};
 use super::strings::owner_of;
 use super::{MOST_BYTES, MOST_STEPS, Mutator};
 use crate::check::MAX_FIELDS;
+use crate::dictionary::Source;
 use crate::edit::Owner;
 use crate::field::{is_printable, overlap};
 use crate::sequence::{Descriptor, Reference, Send, Sequence};
+
+const MOST_RECALLED: usize = 4096;
+
+/// Bytes that the receiver has been seen to look for at one place in one type of message.
+#[derive(PartialEq, Eq)]
+pub(super) struct Recalled {
+    message_type: u64,
+    at: usize,
+    bytes: Box<[u8]>,
+}
 
 /// A shorter value may be in a reply by chance.
 const SHORTEST_TOKEN: usize = 4;
@@ -84,6 +95,31 @@ impl Mutator {
     fn seal(&mut self, out: &mut Sequence) -> Option<()> {
         self.typed.iter_mut().for_each(|typed| typed.seal(out));
         Some(())
+    }
+
+    /// The substitution that made `changed` has worked. What it leads to may show only with other messages or values.
+    pub fn remember(&mut self, changed: &Sequence, spot: &Spot, wish: &Wish) -> Option<()> {
+        match *wish {
+            Wish::Integer { wanted, .. } => self.dictionary.add_number(wanted),
+            Wish::Bytes { ref wanted, .. } => self.dictionary.add(Source::Comparison, wanted),
+        }
+        let keeps_size =
+            matches!(spot.coding, Coding::Number(format) if format.is_fixed()) || spot.coding == Coding::Overwritten;
+        let send =
+            changed.steps.get(spot.step)?.send().filter(|_| keeps_size && self.recalled.len() < MOST_RECALLED)?;
+        let bytes = send.bytes.get(spot.range.clone()).filter(|_| send.is_plain(&spot.range))?.into();
+        let recalled = Recalled { message_type: send.message_type(), at: spot.range.start, bytes };
+        (!self.recalled.contains(&recalled)).then(|| self.recalled.push(recalled))
+    }
+
+    pub(super) fn recall(&mut self, send: &mut Send) -> Option<()> {
+        let (own, start) = (send.message_type(), self.dice.below(self.recalled.len()));
+        let mut some = self.recalled[start..].iter().chain(&self.recalled[..start]).take(32);
+        let any_type = self.dice.one_in(4);
+        let Recalled { at, bytes, .. } = some.find(|recalled| any_type || recalled.message_type == own)?;
+        let range = *at..at + bytes.len();
+        (send.is_plain(&range) && send.bytes[range.clone()] != **bytes)
+            .then(|| send.bytes[range].copy_from_slice(bytes))
     }
 
     /// Sends the message at `step` once more, right after it.
