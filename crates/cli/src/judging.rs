@@ -22,6 +22,9 @@ pub struct JudgingOptions {
     /// Text that the receiver prints when it stops on purpose
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     pub stop_message: Vec<String>,
+    /// A global variable that the receiver points at its reason before it crashes on purpose
+    #[arg(long, value_name = "SYMBOL", value_parser = NonEmptyStringValueParser::new())]
+    pub stop_variable: Vec<String>,
 }
 
 fn oracle_names() -> PossibleValuesParser {
@@ -36,6 +39,7 @@ impl JudgingOptions {
             forbid: [base.forbid, self.forbid].concat(),
             stop_function: [base.stop_function, self.stop_function].concat(),
             stop_message: [base.stop_message, self.stop_message].concat(),
+            stop_variable: [base.stop_variable, self.stop_variable].concat(),
         }
     }
 
@@ -49,7 +53,11 @@ impl JudgingOptions {
             named: Oracle::ALL.into_iter().filter(|oracle| says("all") || says(oracle.name())).collect(),
             has_defaults: !says("none"),
             rules: self.forbid.clone(),
-            stops: Stops { functions: self.stop_function.clone(), messages: self.stop_message.clone() },
+            stops: Stops {
+                functions: self.stop_function.clone(),
+                messages: self.stop_message.clone(),
+                variables: self.stop_variable.clone(),
+            },
         })
     }
 
@@ -61,6 +69,7 @@ impl JudgingOptions {
             ("--forbid", &patterns),
             ("--stop-function", &self.stop_function),
             ("--stop-message", &self.stop_message),
+            ("--stop-variable", &self.stop_variable),
         ];
         options.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.into()))).collect()
     }

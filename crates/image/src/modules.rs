@@ -18,7 +18,7 @@ use crate::segment::Segment;
 use crate::untabled::{self, Pushed};
 use crate::unwind::{self, Cursor, MAX_DEPTH, Registers, Unwinder};
 use crate::unwind_table::position;
-use crate::{code, panics};
+use crate::{code, panics, symbols};
 
 /// Each cache starts again at this size: a recursion or a hang gives ever new stacks.
 const MAX_CACHED: usize = 4096;
@@ -134,6 +134,14 @@ impl Modules {
             Some(CodeFile { path: module.path.clone(), build: build_of(&module.elf), mapped: area.range.clone(), bias })
         };
         self.areas.iter().filter_map(file).collect()
+    }
+
+    /// The address of each global variable of this name.
+    pub fn variables(&self, name: &str) -> impl Iterator<Item = u64> {
+        let files = self.areas.iter().filter_map(Area::loaded);
+        files.filter_map(move |Loaded { module, bias, .. }| {
+            Some(symbols::variable(&module.elf, name)?.wrapping_add(bias))
+        })
     }
 
     /// Whether there was code at `address`.

@@ -38,6 +38,14 @@ pub fn functions(elf: &Elf) -> Vec<Symbol> {
     symbols
 }
 
+/// The address of a global variable that the file defines.
+pub fn variable(elf: &Elf, name: &str) -> Option<u64> {
+    let object = elf.object()?;
+    let mut variables = (object.dynamic_symbols().chain(object.symbols()))
+        .filter(|symbol| symbol.kind() == SymbolKind::Data && !symbol.is_undefined());
+    variables.find(|symbol| symbol.name() == Ok(name)).map(|symbol| symbol.address())
+}
+
 /// The name as in the source, without what changes between builds: Rust's hashes, symbol versions,
 /// and the suffixes of a compiler's clones (`.cold`, `.isra.0`).
 pub fn readable(raw: &str) -> String {

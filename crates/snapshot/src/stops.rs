@@ -1,8 +1,13 @@
 //! Deliberate stops: ways of ending that the user has named, which are counted and not reported.
 
 use ipcsnap_agent::abi::watch::contains;
+use ipcsnap_image::Modules;
+use ipcsnap_sys::memory::Memory;
 
+use crate::text::escape;
 use crate::{End, Frame};
+
+const LONGEST_REASON: usize = 160;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stops {
@@ -10,6 +15,46 @@ pub struct Stops {
     pub functions: Vec<String>,
     /// Text in the output.
     pub messages: Vec<String>,
+    /// Names of global variables that are null until the receiver points one at its reason for crashing.
+    pub variables: Vec<String>,
+}
+
+/// Where the variables of [`Stops`] lie in one process.
+#[derive(Default)]
+pub(crate) struct Variables(Vec<u64>);
+
+/// A reason that the receiver has given.
+pub(crate) struct Stated {
+    pub reason: String,
+    /// Words of memory that tell it from others, each after its address.
+    pub words: Vec<[u64; 2]>,
+}
+
+impl Variables {
+    pub fn find(stops: &Stops, modules: &Modules) -> Result<Self, String> {
+        let mut addresses = Vec::new();
+        for name in &stops.variables {
+            let known = addresses.len();
+            addresses.extend(modules.variables(name));
+            if addresses.len() == known {
+                return Err(format!("the receiver has no symbol for a variable {name:?}; check `--stop-variable`"));
+            }
+        }
+        Ok(Self(addresses))
+    }
+
+    pub fn stated(&self, memory: Memory) -> Option<Stated> {
+        self.0.iter().find_map(|&variable| {
+            let pointer = memory.word(variable).ok().filter(|&pointer| pointer != 0)?;
+            let text = memory.string(pointer).ok()?;
+            let text = &text[..text.len().min(LONGEST_REASON)];
+            // A reason that is formatted lies in a buffer that others use too.
+            let start = (pointer..).step_by(8).zip(text.as_chunks().0).take(3);
+            let start = start.map(|(address, word)| [address, u64::from_le_bytes(*word)]);
+            let words = [[variable, pointer]].into_iter().chain(start).collect();
+            Some(Stated { reason: escape(&String::from_utf8_lossy(text)), words })
+        })
+    }
 }
 
 pub(crate) struct Deliberate<'a> {

@@ -1,6 +1,7 @@
 //! Tests against real compilers' output and running processes.
 
 mod blocks;
+mod names;
 mod panics;
 mod patches;
 mod process;

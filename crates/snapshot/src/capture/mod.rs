@@ -28,6 +28,7 @@ pub use options::{Options, Reset, trackers};
 pub use probes::{Compared, Comparisons, Operands, Site, Test};
 
 use crate::rewrite::Rewriting;
+use crate::stops::Variables;
 use crate::text::escape;
 use crate::{Boundary, End, Error, Observed, Report, Result, Target, Vigil};
 
@@ -84,6 +85,7 @@ pub struct Snapshot {
     counters: Counters,
     gaps: BTreeMap<Gap, u64>,
     vigil: Vigil,
+    stop_variables: Variables,
     /// As the agent has them, each with its reason.
     known_stops: Vec<(KnownStop, String)>,
     next_audit: Instant,
@@ -105,6 +107,7 @@ impl Snapshot {
             counters: Counters::default(),
             gaps: BTreeMap::new(),
             vigil: Vigil::default(),
+            stop_variables: Variables::default(),
             known_stops: Vec::new(),
             next_audit: Instant::now() + AUDIT_INTERVAL,
             _keeper: keeper,

@@ -2,10 +2,12 @@
 
 use ipcsnap_agent::abi::ring::{self, Answer, Command};
 use ipcsnap_agent::abi::watch::{self, KnownStop};
+use ipcsnap_sys::memory::Memory;
 
 use super::{Snapshot, link};
 use crate::observed::areas;
-use crate::{Area, End, Event, Observed, Report, Result, Vigil};
+use crate::stops::{Stated, Variables};
+use crate::{Area, End, Error, Event, Observed, Report, Result, Vigil};
 
 /// Further ones are still counted, but each of their runs interrupts its batch.
 const MOST_KNOWN_STOPS: usize = 4096;
@@ -15,6 +17,9 @@ impl Snapshot {
     pub fn keep_vigil(&mut self, vigil: &Vigil) -> Result<()> {
         if self.vigil.watch != vigil.watch {
             self.tell(&Command::Watch { watch: vigil.watch_in(&self.target.private) })?;
+        }
+        if self.vigil.stops.variables != vigil.stops.variables {
+            self.stop_variables = Variables::find(&vigil.stops, &self.target.modules).map_err(Error::Launch)?;
         }
         // An exit has no stack to learn, so the agent can count those from the start.
         for message in &vigil.stops.messages {
@@ -55,6 +60,13 @@ impl Snapshot {
 
     /// Turns an end that the user has named into [`End::Stopped`], and has the agent know it from now on.
     pub(super) fn excuse(&mut self, end: ring::End, report: &mut Report) -> Result<()> {
+        if let ring::End::Killed { place, .. } = end
+            && let Some(Stated { reason, words }) = self.stop_variables.stated(Memory(self.target.thread))
+        {
+            let stop = KnownStop { place: Some([place.rip, place.rsp]), returns: words, text: Vec::new() };
+            report.end = End::Stopped { reason: reason.clone() };
+            return self.add_stop(stop, reason);
+        }
         let Some(deliberate) = self.vigil.stops.explain(&report.end, &report.output) else { return Ok(()) };
         let (reason, text) = (deliberate.reason, deliberate.message.into());
         if let ring::End::Killed { place, .. } | ring::End::Panic { place } = end {

@@ -3,7 +3,7 @@
 use ipcsnap_image::CodeFile;
 use ipcsnap_sys::procfs;
 
-use super::{Block, Snapshot};
+use super::{Block, Snapshot, Trace};
 use crate::Result;
 
 impl Snapshot {
@@ -18,10 +18,15 @@ impl Snapshot {
 
     /// A trace that traps only on `blocks`, and on those that are not covered. Its hits are sorted.
     pub fn hits_among(&mut self, program: &[u8], blocks: &[Block]) -> Result<Vec<Block>> {
+        Ok(self.trace_among(program, blocks)?.blocks)
+    }
+
+    /// The same, with all else that a trace tells.
+    pub fn trace_among(&mut self, program: &[u8], blocks: &[Block]) -> Result<Trace> {
         self.target.code.arm_among_covered(blocks, true);
         let trace = self.play_aside(program);
         self.target.code.arm_among_covered(blocks, false);
-        Ok(trace?.blocks)
+        trace
     }
 
     /// The names of those that the last run loaded, if it has not been reset yet.

@@ -9,6 +9,7 @@ use ipcsnap_sys::procfs::Fields;
 use ipcsnap_sys::ptrace::{Call, Status, Stop, Stopped};
 
 use crate::pause::Paused;
+use crate::stops::Variables;
 use crate::traffic::ProcessId;
 use crate::{Access, End, Frame, Limits, modules};
 
@@ -44,6 +45,7 @@ pub(super) struct Fate {
     /// `None` after code has been mapped.
     modules: Option<Modules>,
     panic_sites: Vec<u64>,
+    pub variables: Variables,
     /// The first, for as long as it is being handled.
     fault: Option<Fault>,
     /// The last that a handler returned from. It may have raised the signal again before it did.
@@ -68,6 +70,7 @@ impl Fate {
             init,
             modules: Some(modules),
             panic_sites,
+            variables: Variables::default(),
             fault: None,
             survived: None,
             data_allowed,
@@ -91,6 +94,9 @@ impl Fate {
     }
 
     fn killed(&mut self, thread: &Stopped, signal: i32) -> io::Result<End> {
+        if let Some(stated) = self.variables.stated(thread.memory()) {
+            return Ok(End::Stopped { reason: stated.reason });
+        }
         let (registers, (code, address), stack) = (thread.registers()?, thread.signal_cause()?, self.stack(thread, 0)?);
         let registers = Registers { rip: registers.rip, rsp: registers.rsp, rbp: registers.rbp };
         Ok(End::killed(

@@ -25,6 +25,7 @@ use crate::launch::{Launch, on_own_thread};
 use crate::pause::{Ends, Paused, pause};
 use crate::program::{Op, Reader, Send};
 use crate::rewrite::Rewriting;
+use crate::stops::Variables;
 use crate::traffic::ProcessId;
 use crate::{Boundary, End, Error, Frame, Limits, Observed, Report, Result, Target, Vigil};
 
@@ -96,7 +97,10 @@ struct Replay {
 
 impl Replay {
     fn new(paused: Paused, limits: &Limits, vigil: &Vigil) -> Result<Self> {
-        let fate = Fate::new(&paused, paused.modules(&paused.receiver)?, limits).doing("watch the receiver")?;
+        let modules = paused.modules(&paused.receiver)?;
+        let variables = Variables::find(&vigil.stops, &modules).map_err(Error::Launch)?;
+        let mut fate = Fate::new(&paused, modules, limits).doing("watch the receiver")?;
+        fate.variables = variables;
         let Paused { receiver, sender, channel, greeting, gate, rewriting, mut launch } = paused;
         let writer = sender.threads.into_iter().map(|thread| thread.stopped).find(|thread| thread.tid() == gate.tid);
         let writer = writer.ok_or_else(|| Error::Lost("the sender's thread ended at the boundary".into()))?;

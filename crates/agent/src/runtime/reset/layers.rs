@@ -13,9 +13,14 @@ use crate::world::host::LayerPlan;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+/// A large program has hundreds of writable ranges, and a call for each would cost more than the scan itself.
+const PASSABLE_GAP: u64 = 256 << 20;
+
 pub struct Layer {
     /// In ascending order, and without the world.
     pub writable: Vec<Range<u64>>,
+    /// What a scan for written pages goes through: those, in fewer pieces if it can pass over what lies between.
+    pub scanned: Vec<Range<u64>>,
     pub journal_mark: usize,
     store_mark: Slot,
     /// The pages that this layer has copies of, with their copies in the layer below.
@@ -75,7 +80,7 @@ impl Reset {
             self.find_written()?;
         }
         let (writable, journal_mark, store_mark) = (plan.writable.clone(), journal.entries.len(), self.store.mark());
-        self.layers.push(Layer { writable, journal_mark, store_mark, replaced: Vec::new() });
+        self.layers.push(Layer { writable, scanned: Vec::new(), journal_mark, store_mark, replaced: Vec::new() });
         for index in 0..self.hot.pages.len() {
             let address = self.hot.pages[index].address;
             if whole || self.is_private(address) {
@@ -98,6 +103,8 @@ impl Reset {
                 self.top().writable = without(&self.top().writable, range);
             }
         }
+        let gap = if self.tracker.dirty_pages() == Some(Pages::Written) { PASSABLE_GAP } else { 0 };
+        self.top().scanned = joined(&self.top().writable, gap);
         self.refresh_hot_slots();
         self.store.seal()
     }
@@ -141,6 +148,11 @@ impl Reset {
     fn refresh_hot_slots(&mut self) {
         self.hot.pages.iter_mut().for_each(|hot| hot.slot = self.table.page(hot.address).slot);
     }
+}
+
+fn joined(ranges: &[Range<u64>], gap: u64) -> Vec<Range<u64>> {
+    let groups = ranges.chunk_by(|one, next| next.start - one.end <= gap);
+    groups.map(|group| group[0].start..group[group.len() - 1].end).collect()
 }
 
 fn without(ranges: &[Range<u64>], hole: &Range<u64>) -> Vec<Range<u64>> {

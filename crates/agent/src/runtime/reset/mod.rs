@@ -120,10 +120,10 @@ impl Reset {
         let (start, layer) = (cpu::cycles(), self.layers.last().expect("a snapshot"));
         let pages = self.tracker.dirty_pages().unwrap_or(Pages::Private);
         self.found.clear();
-        let open = layer.writable.iter().flat_map(|range| self.fences.open_parts(range.clone()));
+        let open = layer.scanned.iter().flat_map(|range| self.fences.open_parts(range.clone()));
         for range in open.chain([heap::world_extent()]) {
             self.tracker.pagemap.find(range, pages, &mut |address| {
-                if !self.table.page(address).is_hot {
+                if !self.table.page(address).is_hot && layer.can_write(address) {
                     self.found.push(address);
                 }
             })?;

@@ -8,7 +8,7 @@ use core::ops::Range;
 
 const PAGEMAP_SCAN: u32 = 0xc060_6610;
 constants! { scan_constants_are_the_kernels, linux_raw_sys::general, u64:
-    PM_SCAN_WP_MATCHING = 1, PAGE_IS_WRITTEN = 2, PAGE_IS_FILE = 4, PAGE_IS_PRESENT = 8, PAGE_IS_SWAPPED = 16,
+    PM_SCAN_WP_MATCHING = 1, PAGE_IS_WPALLOWED = 1, PAGE_IS_WRITTEN = 2, PAGE_IS_FILE = 4, PAGE_IS_PRESENT = 8, PAGE_IS_SWAPPED = 16,
     PAGE_IS_PFNZERO = 32, PAGE_IS_SOFT_DIRTY = 128,
 }
 /// The kernel allocates and clears room for this many in each call.
@@ -27,7 +27,7 @@ pub enum Pages {
     Private,
     /// Some of those, and never the page of zeros.
     Exclusive,
-    /// Not write-protected by userfaultfd.
+    /// Watched by userfaultfd, and not write-protected. Other mappings are passed over at little cost.
     Written,
     SoftDirty,
 }
@@ -71,7 +71,7 @@ impl Pagemap {
     /// Visits the pages in ascending order.
     pub fn find(&mut self, range: Range<u64>, pages: Pages, visit: &mut dyn FnMut(u64)) -> Result<()> {
         let wanted = match (pages, self.can_scan) {
-            (Pages::Written, _) => return self.scan(range, 0, [0, PAGE_IS_WRITTEN], visit),
+            (Pages::Written, _) => return self.scan(range, 0, [0, PAGE_IS_WRITTEN | PAGE_IS_WPALLOWED], visit),
             (Pages::Private | Pages::Exclusive, true) => {
                 return self.scan(range, 0, [PAGE_IS_FILE | PAGE_IS_PFNZERO, 0], visit);
             }
