@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::Parser;
+use clap::parser::ValueSource::CommandLine;
+use clap::{ArgAction, Parser, ValueEnum};
 use toml::{Table, Value};
 
 use crate::here::{HERE, fill_in_shell_line};
@@ -70,6 +71,44 @@ fn values(key: &str, value: Value) -> Result<Vec<String>> {
     }
 }
 
+/// What a file would hold to give `target`.
+pub fn table_of(target: &TargetOptions) -> Result<Table> {
+    let number = |number: Option<u64>| number.map(|number| number.to_string());
+    // A replay has no need of these.
+    let of_the_campaign = [
+        ("receiver", target.receiver.clone()),
+        ("sender", target.sender.clone()),
+        ("channel", number(target.channel.map(|number| number as u64))),
+        ("after", number(target.after.map(u64::from))),
+        ("before", target.before.clone()),
+        ("idle", number(target.idle)),
+        ("single", target.single.clone()),
+        ("protocol", target.protocol.as_ref().map(|path| path.to_string_lossy().into())),
+        ("coverage", target.coverage.and_then(|kind| Some(kind.to_possible_value()?.get_name().into()))),
+    ];
+    let lists = [("include", &target.include), ("exclude", &target.exclude)];
+    let lists = lists.into_iter().flat_map(|(key, names)| names.iter().map(move |name| (key, Some(name.clone()))));
+    let words = of_the_campaign.into_iter().chain(lists).filter_map(|(key, value)| Some(format!("--{key}={}", value?)));
+    let parser = <Config as clap::CommandFactory>::command();
+    let given = parser.clone().try_get_matches_from(words.map(Into::into).chain(target.replay_words()))?;
+
+    let mut table = Table::new();
+    for option in parser.get_arguments() {
+        let (id, key) = (option.get_id().as_str(), option.get_long().unwrap_or("command"));
+        let Some(raw) = given.get_raw(id).filter(|_| given.value_source(id) == Some(CommandLine)) else { continue };
+        let mut texts = Vec::from_iter(raw.map(|text| Value::from(&*text.to_string_lossy())));
+        let value = match option.get_action() {
+            ArgAction::SetTrue => true.into(),
+            ArgAction::Set => texts.remove(0),
+            _ => texts.into(),
+        };
+        table.insert(key.into(), value);
+    }
+    let is_faithful = parse(table.to_string().as_bytes(), Path::new(HERE))? == *target;
+    ensure!(is_faithful, "the target's options cannot be written as TOML; each must be UTF-8");
+    Ok(table)
+}
+
 /// What is wrong, on one line, without the usage that follows.
 pub fn first_paragraph(error: &clap::Error) -> String {
     let text = error.to_string();
@@ -91,6 +130,14 @@ mod tests {
         let options = parse(clean.as_bytes(), Path::new("/")).unwrap();
         assert_eq!((options.sender_uid, options.command.len(), options.no_contain), (Some(7), 2, true));
         assert_eq!(parse(other.as_bytes(), Path::new("/")).unwrap(), options);
+    }
+
+    #[test]
+    fn options_are_written_as_they_were_read() {
+        let text = "command = ['./broker', '-x']\nreceiver = '-r'\nbefore = 'A'\ninclude = ['B', 'C']\nlive = true\n\
+            coverage = 'none'\nprotocol = 'dbus'\nenv = ['A=1']\ntimeout = '9'\noracle = ['all']\nforbid = ['a,b']";
+        let table = table_of(&parse(text.as_bytes(), Path::new("/")).unwrap()).unwrap();
+        assert_eq!(table, text.parse().unwrap());
     }
 
     #[test]

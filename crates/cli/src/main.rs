@@ -1,6 +1,7 @@
 //! A snapshot-based IPC fuzzer for Linux.
 
 mod bench_pair;
+mod clusterfuzz;
 mod commands;
 mod config;
 mod dashboard;
@@ -18,7 +19,8 @@ use std::ffi::OsString;
 use std::process::{ExitCode, Termination};
 
 use clap::{Parser, Subcommand};
-use commands::{Status, bench, demo, distill, doctor, fuzz, minimize, protocol, record, replay, show};
+use clusterfuzz::launcher;
+use commands::{Status, bench, bundle, demo, distill, doctor, fuzz, minimize, protocol, record, replay, show};
 use terminal::Output;
 
 /// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
@@ -52,6 +54,8 @@ enum Command {
     Distill(distill::Arguments),
     /// Write a campaign's findings and coverage as one page
     Report(commands::report::Arguments),
+    /// Write a target as a relocatable bundle that ClusterFuzz runs as it does a libFuzzer binary
+    Bundle(bundle::Arguments),
     /// List, check, infer and import the protocols that messages are read by
     #[command(subcommand)]
     Protocol(protocol::Command),
@@ -69,6 +73,7 @@ fn main() -> ExitCode {
             ipcsnap_demo_broker::main();
             ExitCode::SUCCESS
         }
+        Some(launcher::WORD) => launcher::main(&words[2..]),
         Some(bench_pair::PARENT) => bench_pair::parent(&words[2..]).report(),
         Some(bench_pair::CHILD) => bench_pair::child().report(),
         _ => ExitCode::from(run(&words) as u8),
@@ -92,6 +97,7 @@ fn run(words: &[OsString]) -> Status {
         Command::Show(arguments) => show::run(&arguments, output),
         Command::Distill(arguments) => distill::run(arguments, output),
         Command::Report(arguments) => commands::report::run(arguments, output),
+        Command::Bundle(arguments) => bundle::run(arguments, output),
         Command::Protocol(command) => protocol::run(command, output),
         Command::Bench(command) => bench::run(command, output),
     };

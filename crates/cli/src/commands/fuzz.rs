@@ -19,7 +19,7 @@ use crate::wording::standing;
 /// Where there is no terminal for the dashboard.
 const PLAIN_STATUS_INTERVAL: Duration = Duration::from_secs(5);
 
-const MAX_JOBS: i64 = 1024;
+pub const MAX_JOBS: i64 = 1024;
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -67,6 +67,29 @@ fn job_name(text: &str) -> Result<String, &'static str> {
     is_fit.then(|| text.to_owned()).ok_or("expected up to 48 letters, digits, `-` and `_`, other than \"queue\"")
 }
 
+impl Arguments {
+    pub fn settings(self, until: Until) -> Result<Settings> {
+        let target = self.target.resolve()?;
+        Ok(Settings {
+            setup: target.setup()?,
+            folder: self.output,
+            name: self.name.unwrap_or(DEFAULT_NAME.into()),
+            jobs: self.jobs.map_or(1, usize::from),
+            seed: self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32),
+            time: self.seconds,
+            runs: self.runs,
+            until,
+            inputs: self.input,
+            corpora: Vec::new(),
+            known: self.known,
+            dictionaries: self.dictionary,
+            prefixes: !self.no_prefix_snapshots,
+            replay_options: shell::line(target.replay_words()),
+            command_line: shell::line(std::env::args_os()),
+        })
+    }
+}
+
 pub fn run(arguments: Arguments, output: Output) -> Result<Status> {
     let (folder, until) =
         (arguments.output.clone(), if arguments.stop_on_finding { Until::Finding } else { Until::Limit });
@@ -77,24 +100,7 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Status> {
 
 /// Runs a campaign, and prints its progress and its findings as they come.
 pub fn campaign(arguments: Arguments, until: Until, output: Output) -> Result<Summary> {
-    let target = arguments.target.resolve()?;
-    let settings = Settings {
-        setup: target.setup()?,
-        folder: arguments.output,
-        name: arguments.name.unwrap_or(DEFAULT_NAME.into()),
-        jobs: arguments.jobs.map_or(1, usize::from),
-        seed: arguments.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32),
-        time: arguments.seconds,
-        runs: arguments.runs,
-        until,
-        inputs: arguments.input,
-        corpora: Vec::new(),
-        known: arguments.known,
-        dictionaries: arguments.dictionary,
-        prefixes: !arguments.no_prefix_snapshots,
-        replay_options: shell::line(target.replay_words()),
-        command_line: shell::line(std::env::args_os()),
-    };
+    let settings = arguments.settings(until)?;
     terminal::set_status("recording the target and taking its snapshot");
     let (mut last_plain_status, mut dashboard) = (Instant::now(), Dashboard::default());
     let summary = ipcsnap_engine::fuzz(&settings, &mut |event| match event {

@@ -1,6 +1,7 @@
 //! One module to a command: each parses its arguments, calls the engine, and prints.
 
 pub mod bench;
+pub mod bundle;
 pub mod demo;
 pub mod distill;
 pub mod doctor;

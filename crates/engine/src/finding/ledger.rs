@@ -58,7 +58,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn of(fault: &Fault) -> Self {
+    pub fn of(fault: &Fault) -> Self {
         Self {
             id: fault.id(),
             kind: fault.kind.to_string(),
