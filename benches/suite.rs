@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -30,6 +31,8 @@ pub struct Choice {
 enum Side {
     /// ipcsnap, on a build by gcc
     Stock,
+    /// ipcsnap, on a build by `ipcsnap cc` with clang
+    Instrumented,
     /// AFL++ with CmpLog, on the harness
     Afl,
 }
@@ -38,6 +41,7 @@ impl Side {
     fn name(self) -> &'static str {
         match self {
             Self::Stock => "ipcsnap, stock",
+            Self::Instrumented => "ipcsnap, instrumented",
             Self::Afl => "AFL++ with CmpLog",
         }
     }
@@ -85,6 +89,9 @@ fn campaigns(rig: &Rig, bug: &str, side: Side, seeds: &[u64]) -> Result<Vec<Opti
     let fuzz = |broker: PathBuf| seeds.iter().map(|&seed| ipcsnap::first_crash(rig, &broker, seed)).collect();
     match side {
         Side::Stock => fuzz(rig.compile("gcc", &FLAGS, &source)?),
+        Side::Instrumented => {
+            fuzz(rig.compile_by(Command::new(ipcsnap::BINARY).arg("cc").env("IPCSNAP_CC", "clang"), &FLAGS, &source)?)
+        }
         Side::Afl => {
             let harness = afl::SuiteHarness::build(rig, &FLAGS, &source)?;
             seeds.iter().map(|&seed| harness.first_crash(rig, seed)).collect()

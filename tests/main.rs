@@ -20,6 +20,7 @@ mod protocols;
 mod replays;
 mod reports;
 mod reset;
+mod sancov;
 mod sanitizers;
 mod stock;
 mod suite;

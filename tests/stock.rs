@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ipcsnap_engine::{Setup, Target, describe_end, read_sequence};
+use ipcsnap_engine::{Coverage, Setup, Target, describe_end, read_sequence};
 use toml::Table;
 
 use crate::support::in_process::{Subject, sized, target};
@@ -94,7 +94,8 @@ fn a_recording_of_sshd_round_trips() {
 
 /// Both receivers hang up on a message that they find invalid. That one and all after it count as failures.
 fn generated_messages_pass_validation(program: &str) {
-    let subject = Subject::record(Setup { target: stock_target(program), breakpoints: false, ..Setup::default() });
+    let subject =
+        Subject::record(Setup { target: stock_target(program), coverage: Coverage::None, ..Setup::default() });
     let mut snapshot = subject.launcher.snapshot().unwrap();
     // Valid requests can send weston into an endless loop.
     snapshot.set_timeout(Duration::from_secs(1));

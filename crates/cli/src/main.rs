@@ -3,6 +3,7 @@
 mod bench_pair;
 mod clusterfuzz;
 mod commands;
+mod compile;
 mod config;
 mod dashboard;
 mod here;
@@ -21,6 +22,7 @@ use std::process::{ExitCode, Termination};
 use clap::{Parser, Subcommand};
 use clusterfuzz::launcher;
 use commands::{Status, bench, bundle, demo, distill, doctor, fuzz, minimize, protocol, record, replay, show};
+use compile::Language;
 use terminal::Output;
 
 /// Fuzzes the messages that one process sends another, from a snapshot of the unmodified receiver.
@@ -62,6 +64,13 @@ enum Command {
     /// Measure what a run costs
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Run the C compiler ($IPCSNAP_CC, or cc) so that the result has hit counts
+    Cc(commands::compile::Arguments),
+    /// Run the C++ compiler ($IPCSNAP_CXX, or c++) so that the result has hit counts
+    #[command(name = "c++")]
+    Cxx(commands::compile::Arguments),
+    /// Run cargo so that the result has hit counts
+    Cargo(commands::compile::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -76,6 +85,9 @@ fn main() -> ExitCode {
         Some(launcher::WORD) => launcher::main(&words[2..]),
         Some(bench_pair::PARENT) => bench_pair::parent(&words[2..]).report(),
         Some(bench_pair::CHILD) => bench_pair::child().report(),
+        _ if words.get(1).is_some_and(|word| compile::is_asked_for_rustc(word)) => {
+            compile::rustc(&words[1..]).map(compile::exit_as).report()
+        }
         _ => ExitCode::from(run(&words) as u8),
     }
 }
@@ -100,6 +112,9 @@ fn run(words: &[OsString]) -> Status {
         Command::Bundle(arguments) => bundle::run(arguments, output),
         Command::Protocol(command) => protocol::run(command, output),
         Command::Bench(command) => bench::run(command, output),
+        Command::Cc(arguments) => commands::compile::c(arguments, Language::C),
+        Command::Cxx(arguments) => commands::compile::c(arguments, Language::Cxx),
+        Command::Cargo(arguments) => commands::compile::cargo(arguments),
     };
     terminal::clear_status();
     outcome.unwrap_or_else(|error| {

@@ -105,6 +105,7 @@ pub struct TargetOptions {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Coverage {
     Auto,
+    Sancov,
     Breakpoints,
     None,
 }
@@ -218,7 +219,12 @@ impl TargetOptions {
                 Some(Tracker::SoftDirty) => Reset::SoftDirty,
                 Some(Tracker::Copy) => Reset::Copy,
             },
-            breakpoints: options.coverage != Some(Coverage::None),
+            coverage: match options.coverage.unwrap_or(Coverage::Auto) {
+                Coverage::Auto => ipcsnap_engine::Coverage::Auto,
+                Coverage::Sancov => ipcsnap_engine::Coverage::Sancov,
+                Coverage::Breakpoints => ipcsnap_engine::Coverage::Breakpoints,
+                Coverage::None => ipcsnap_engine::Coverage::None,
+            },
             timeout: options.timeout.map(Duration::from_millis),
             live: options.live,
             oracles: options.judging.choice()?,

@@ -7,7 +7,7 @@ use ipcsnap_snapshot::{Reset, Snapshot, trackers};
 
 use crate::setup::Launcher;
 
-use crate::{Error, Fault, Result, Setup, Survey};
+use crate::{Coverage, Error, Fault, Result, Setup, Survey};
 
 const WARM_UP_TIME: Duration = Duration::from_millis(150);
 const TIME: Duration = Duration::from_millis(600);
@@ -56,7 +56,7 @@ pub struct Subject<'a> {
 impl Bench {
     pub fn new(setup: &Setup) -> Result<Self> {
         let survey = Survey::take(setup)?;
-        let setup = Setup { breakpoints: false, timeout: setup.timeout.or(Some(TIMEOUT)), ..setup.clone() };
+        let setup = Setup { coverage: Coverage::None, timeout: setup.timeout.or(Some(TIMEOUT)), ..setup.clone() };
         let recorded = survey.seeds.into_iter().next().ok_or(Error::NoSeeds)?.sequence;
         Ok(Self { launcher: Launcher::new(&setup, &survey.scene), recorded })
     }

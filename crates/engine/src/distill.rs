@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ipcsnap_message::Sequence;
-use ipcsnap_snapshot::{self as snapshot, Block};
+use ipcsnap_snapshot::{self as snapshot, Block, Coverage};
 
 use crate::executor::Executor;
 use crate::{Error, Fault, Launcher, Result, Scene, Setup, read_sequence};
@@ -24,7 +24,7 @@ pub struct Distilled {
 
 /// The first sequence among the candidates sets the channel and the boundary.
 pub fn distill(setup: &Setup, already_kept: &[PathBuf], candidates: &[PathBuf]) -> Result<Distilled> {
-    if !setup.breakpoints {
+    if setup.coverage == Coverage::None {
         return Err(Error::NoCoverage);
     }
     let mut distilled = Distilled::default();
@@ -52,12 +52,12 @@ pub fn distill(setup: &Setup, already_kept: &[PathBuf], candidates: &[PathBuf]) 
         }
     }
     drop(sieve);
-    distilled.edges = useful.iter().map(|(.., discoveries)| discoveries.len()).sum();
+    distilled.edges = useful.iter().flat_map(|(.., discoveries)| discoveries).filter(|block| !block.is_count()).count();
 
     let (mut sieve, mut reached_later) = (Sieve::new(setup, &scene, &already_kept)?, HashSet::new());
     for (path, sequence, discoveries) in useful.into_iter().rev() {
         if !discoveries.iter().all(|block| reached_later.contains(block)) {
-            reached_later.extend(sieve.pass(&sequence)?.unwrap_or_default());
+            reached_later.extend(sieve.pass(&sequence)?.unwrap_or_default().into_iter().flat_map(Block::and_lower));
             distilled.kept.push(path.to_owned());
         }
     }

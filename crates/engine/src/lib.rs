@@ -43,6 +43,7 @@ pub use ipcsnap_message::Scope;
 pub use ipcsnap_snapshot::{
     Channel, Check, Landmark, Reset, Selection, Stops, Target, doctor, run_helper_if_asked, trackers,
 };
+pub use ipcsnap_snapshot::{Coverage, FAR_JUMP_BYTES, TRACE_PC_SECTION};
 pub use jobs::fuzz;
 pub use known_bugs::KnownBugs;
 pub use minimize::{Minimized, minimize};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipcsnap_message::{Protocol, Scope, Seed, Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{
-    Boundary, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, Vigil, debug_native,
+    Boundary, Coverage, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, Vigil, debug_native,
     replay_native,
 };
 
@@ -32,7 +32,7 @@ pub struct Setup {
     pub protocol: Wanted,
     pub scope: Scope,
     pub tracker: Reset,
-    pub breakpoints: bool,
+    pub coverage: Coverage,
     /// The sender runs too.
     pub live: bool,
     pub timeout: Option<Duration>,
@@ -50,7 +50,7 @@ impl Default for Setup {
             protocol: Wanted::Automatic,
             scope: Scope::default(),
             tracker: Reset::Auto,
-            breakpoints: true,
+            coverage: Coverage::Auto,
             live: false,
             timeout: None,
             memory_mib: 2048,
@@ -146,7 +146,7 @@ impl Launcher {
             oracles: Oracles::new(&setup.oracles, scene).into(),
             options: Options {
                 reset: setup.tracker,
-                breakpoints: setup.breakpoints,
+                coverage: setup.coverage,
                 live: setup.live,
                 limits: setup.limits(),
             },

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ipcsnap_agent::abi::counts::Instrumented;
+use ipcsnap_agent::abi::sancov::{Routines, Sancov};
 use object::{Object, ObjectSection};
 
 use crate::access::{self, Access};
@@ -119,6 +121,18 @@ impl Modules {
     /// The read-only data of the file whose code is at `address`.
     pub fn constants(&self, address: u64) -> Option<&[u8]> {
         self.locate(address)?.0.elf.object()?.section_by_name(".rodata")?.data().ok()
+    }
+
+    /// The files that were built with SanitizerCoverage, and what has to be written where to redirect its callbacks.
+    pub fn sancov(&self, routines: Routines) -> (Vec<Instrumented>, Vec<(u64, Vec<u8>)>) {
+        let (mut files, mut patches) = (Vec::new(), Vec::new());
+        for area in &self.areas {
+            let Some(Loaded { module, bias, .. }) = area.loaded() else { continue };
+            let (sancov, Range { start, end }) = (Sancov::read(module.elf.bytes(), routines), area.range.clone());
+            files.extend(sancov.instrumented_in(start..end, bias));
+            patches.extend(sancov.patches_in(start..end, bias).map(|(address, bytes)| (address, bytes.to_vec())));
+        }
+        (files, patches)
     }
 
     /// Those in the basic block that starts these addresses.

@@ -24,11 +24,12 @@ mod target;
 mod text;
 mod traffic;
 
-pub use capture::{Block, Counters, Notable, Options, Reset, Snapshot, Trace, trackers};
+pub use capture::{Block, Counters, Coverage, Notable, Options, Reset, Snapshot, Trace, trackers};
 pub use capture::{Compared, Comparisons, Operands, Site, Test};
 pub use channel::{Boundary, Channel, Cut, PassedDescriptor, Recording, Selection, Transfer};
 pub use doctor::{Check, doctor};
 pub use error::{Error, Result};
+pub use ipcsnap_agent::abi::sancov::{FAR_JUMP_BYTES, TRACE_PC_SECTION};
 pub use ipcsnap_agent::abi::{alteration, watch};
 pub use ipcsnap_agent::abi::{program, states};
 pub use ipcsnap_image::{Access, Frame};

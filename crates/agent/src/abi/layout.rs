@@ -21,6 +21,11 @@ pub const SIGNAL_STACK: Range<u64> = part(2, 1 << 18);
 pub const RING: Range<u64> = part(3, super::ring::SIZE as u64);
 /// The target's code once more, writable, followed by the table of breakpoints.
 pub const TEXT: Range<u64> = part(4, 4 * GIB);
+/// This step's count of each edge that has a callback, and the list of those that are not 0.
+pub const COUNTS: Range<u64> = part(8, super::counts::EDGES as u64);
+pub const TOUCHED: Range<u64> = part(9, 4 * super::counts::EDGES as u64);
+/// The counts of the run's steps so far.
+pub const TALLIES: Range<u64> = part(10, super::counts::TALLIES as u64);
 /// The heap that is never reset.
 pub const CONTROL: Range<u64> = part(16, 16 * GIB);
 /// Never reset either, but shared with the sender's agent if there is one, as the world is.

@@ -23,7 +23,9 @@ pub const MAILBOX: Range<usize> = 64..64 << 20;
 pub const PROGRAMS: Range<usize> = MAILBOX.end..MAILBOX.end + (64 << 20);
 /// The table of [`states`](super::states).
 pub const STATES: Range<usize> = PROGRAMS.end..PROGRAMS.end + super::states::SIZE;
-pub const SIZE: usize = STATES.end.next_multiple_of(4096);
+/// For each tally, the highest [count](super::counts) that is not new.
+pub const CEILINGS: Range<usize> = STATES.end..STATES.end + super::counts::TALLIES;
+pub const SIZE: usize = CEILINGS.end.next_multiple_of(4096);
 
 /// The CPU time between two ticks, by which hangs are told and spinning threads preempted.
 pub const TICK_NANOSECONDS: u64 = 5_000_000;
@@ -105,7 +107,8 @@ wire! {
         pub sent: Vec<Vec<u8>>,
         pub messages_read: u32,
         pub output: Vec<u8>,
-        /// Indices in the table of breakpoints. Each has been disarmed.
+        /// Indices in the table of breakpoints. Each has been disarmed. Then the [counts](super::counts) that are new,
+        /// or with `Stop::Always` all of them.
         pub hits: Vec<u32>,
         pub calls: u64,
         pub bytes_moved: u64,

@@ -1,5 +1,6 @@
 //! What the agent is told of the process that it wakes up in. It finds out the rest by itself.
 
+use super::counts::Instrumented;
 use super::wire::wire;
 use alloc::vec::Vec;
 
@@ -100,6 +101,8 @@ wire! {
         pub count: u32,
         /// Breakpoints that only a Rust panic reaches.
         pub panic_sites: Vec<u64>,
+        /// `None` if hits are not to be counted, not even in a library that a run loads.
+        pub instrumented: Option<Vec<Instrumented>>,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The real process and kernel, as the world sees them.
 
+use super::counts::Counts;
 use super::heap::in_control;
 use super::journal::{self, Journal, Undo};
 use super::pair::{self, with_common, with_descriptor};
@@ -18,6 +19,7 @@ use core::ops::Range;
 pub struct State {
     pub journal: Journal,
     pub reset: Reset,
+    pub counts: Option<Counts>,
 }
 
 pub struct Kernel(RefCell<Option<State>>);
@@ -36,6 +38,18 @@ impl Kernel {
     #[inline]
     pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         in_control(|| work(self.0.borrow_mut().as_mut().expect("a started agent")))
+    }
+
+    #[inline]
+    pub fn with_counts(&self, work: impl FnOnce(&mut Counts)) {
+        self.with(|state| state.counts.as_mut().map(work));
+    }
+
+    #[inline]
+    pub fn read_counters(&self, work: impl FnOnce(&mut Counts, &mut Reset) -> Result<()>) {
+        self.must("reading the counters", |State { counts, reset, .. }| {
+            counts.as_mut().map_or(Ok(()), |counts| work(counts, reset))
+        });
     }
 
     /// Changes to files are all undone by the receiver's agent, so that they are undone in order.
@@ -98,7 +112,10 @@ impl Host for Kernel {
     }
 
     fn apply(&self, change: Change) -> Result<u64> {
-        self.with(|state| state.reset.apply(change))
+        self.with(|State { counts, reset, .. }| match counts {
+            Some(counts) => counts.apply(change, reset),
+            None => reset.apply(change),
+        })
     }
 
     fn undo_later(&self, change: Change) {
@@ -117,10 +134,12 @@ impl Host for Kernel {
     }
 
     fn enter_child(&self, plan: &LayerPlan) {
+        self.read_counters(Counts::enter_child);
         self.must("forking", |state| state.reset.push(plan, &state.journal, false));
     }
 
     fn leave_child(&self) {
+        self.read_counters(Counts::leave_child);
         self.must("ending a forked child", |state| state.reset.pop(&mut state.journal));
     }
 

@@ -2,7 +2,7 @@
 
 use super::sys::{self, call};
 use crate::abi::layout::RING;
-use crate::abi::ring::{AGENT, Answer, ENGINE, MAILBOX, MAILBOX_LENGTH, PROGRAMS, PULSE, STATES, TURN};
+use crate::abi::ring::{AGENT, Answer, CEILINGS, ENGINE, MAILBOX, MAILBOX_LENGTH, PROGRAMS, PULSE, STATES, TURN};
 use crate::abi::states;
 use crate::abi::wire::Wire;
 use crate::linux::{FUTEX_WAIT, FUTEX_WAKE};
@@ -42,6 +42,10 @@ impl Iterator for Programs {
 
 pub fn state_table() -> &'static [u8; states::SIZE] {
     bytes(STATES, 0..states::SIZE).as_array().expect("room for the table")
+}
+
+pub fn ceilings() -> &'static [u8] {
+    bytes(CEILINGS, 0..CEILINGS.len())
 }
 
 pub fn pulse() {

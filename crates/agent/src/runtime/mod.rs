@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod bytes;
+mod counts;
 mod coverage;
 mod cpu;
 mod descriptors;

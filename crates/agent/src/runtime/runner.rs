@@ -1,5 +1,6 @@
 //! Runs the threads of this process, and resets it.
 
+use super::counts::{self, Counts};
 use super::coverage::Breakpoints;
 use super::cpu::{self, Exit};
 use super::kernel::{KERNEL, State};
@@ -11,7 +12,7 @@ use super::{Doing, Failure, descriptors, heap, pair, process};
 use crate::abi::setup::Setup;
 use crate::linux::{self, *};
 use crate::world::World;
-use crate::world::context::RIP;
+use crate::world::context::{RAX, RIP};
 use crate::world::host::LayerPlan;
 use crate::world::inventory::Inventory;
 use alloc::vec::Vec;
@@ -54,7 +55,8 @@ impl Runner {
         inventory.files =
             pair::with_common(|common| descriptors::inventory(folder, &numbers, setup.output, &mut common.files))
                 .doing("taking the inventory of descriptors")?;
-        KERNEL.start(State { journal: Default::default(), reset: Reset::new(setup)? });
+        let counts = setup.text.instrumented.as_deref().map(Counts::new).transpose().doing("making room for counts")?;
+        KERNEL.start(State { journal: Default::default(), reset: Reset::new(setup)?, counts });
         let stack_limit = inventory.limits[RLIMIT_STACK as usize][0];
         inventory.mappings =
             heap::in_common(|| process::mappings(folder, stack_limit)).doing("reading the mappings")?;
@@ -68,13 +70,35 @@ impl Runner {
 
     pub fn take_snapshot(&mut self, plan: &LayerPlan) -> Result<(), Failure> {
         trap::restart_ticks(u32::MAX);
+        KERNEL.with_counts(Counts::begin);
         KERNEL.with(|state| state.reset.take_snapshot(plan, &mut state.journal))
     }
 
     #[inline]
     pub fn reset(&mut self) {
         trap::restart_ticks(u32::MAX);
+        KERNEL.with_counts(Counts::reset);
         KERNEL.must("the reset", |state| state.reset.restore(&mut state.journal));
+    }
+
+    /// Adds the run's new counts to its hits, or all of them.
+    #[inline]
+    pub fn judge_counts(&mut self, all: bool) {
+        KERNEL.with_counts(|counts| counts.judge(all, &mut self.breakpoints.hits));
+    }
+
+    /// Makes the present what resets go back to, if that can be done.
+    pub fn hold_prefix(&mut self, plan: &LayerPlan) -> bool {
+        let is_held = KERNEL.must("holding a prefix", |state| state.reset.hold_prefix(plan, &state.journal));
+        if is_held {
+            KERNEL.with_counts(Counts::hold_prefix);
+        }
+        is_held
+    }
+
+    pub fn drop_prefix(&mut self) {
+        KERNEL.with_counts(Counts::drop_prefix);
+        KERNEL.must("dropping a prefix", |state| state.reset.drop_prefix(&mut state.journal));
     }
 
     /// The first page that the last reset has left changed.
@@ -96,6 +120,9 @@ impl Runner {
         {
             if cpu::run(context) == Exit::Call {
                 if !(self.probes.are_armed() && self.probes.on_jump(context, message)) {
+                    if counts::ends_step(context.registers[RAX]) {
+                        KERNEL.read_counters(Counts::end_step);
+                    }
                     world.system_call();
                 }
             } else {
@@ -118,6 +145,7 @@ impl Runner {
                 world.hang();
             }
         }
+        KERNEL.read_counters(Counts::end_step);
     }
 
     fn on_trap(&mut self, world: &mut World, trap: Trap) {

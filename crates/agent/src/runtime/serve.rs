@@ -53,7 +53,7 @@ fn serve(setup: Setup) -> Result<Infallible, Failure> {
         agent.reset();
         agent.is_detailed = matches!(command, Command::Play { stop: Stop::Always, .. });
         if !command.keeps_prefix() && core::mem::take(&mut agent.holds_prefix) {
-            KERNEL.must("dropping a prefix", |state| state.reset.drop_prefix(&mut state.journal));
+            agent.runner.drop_prefix();
         }
         let answer = match command {
             Command::Play { start, end, stop, timeout_ticks, .. } => {
@@ -167,7 +167,7 @@ impl Agent {
             return false;
         }
         let plan = self.world().begin_prefix();
-        self.holds_prefix = KERNEL.must("holding a prefix", |state| state.reset.hold_prefix(&plan, &state.journal));
+        self.holds_prefix = self.runner.hold_prefix(&plan);
         self.holds_prefix
     }
 
@@ -222,6 +222,7 @@ impl Agent {
             } else {
                 self.needs_reset = true;
                 let end = self.play(program, timeout_ticks);
+                self.runner.judge_counts(stop == Stop::Always);
                 let record = &self.world().record;
                 messages += u64::from(record.messages_read - record.messages_before);
                 let is_suspect = stop == Stop::WhenNotable && !end.is_bad() && self.is_suspect();

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod bundle;
+pub mod compile;
 pub mod demo;
 pub mod distill;
 pub mod doctor;

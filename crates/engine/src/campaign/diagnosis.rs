@@ -1,7 +1,7 @@
 //! Says what it sees when coverage stalls at the door.
 
 use super::Campaign;
-use crate::{MessageType, Summary};
+use crate::{Coverage, MessageType, Summary};
 
 /// Coverage has stalled after this many runs with no gain, or this many seconds on a slow target.
 const QUIET_RUNS: u64 = 10_000;
@@ -48,7 +48,7 @@ impl Campaign<'_> {
                  only once, snapshot later with `--after`"
             ));
         }
-        if self.settings.setup.breakpoints && summary.edges == 0 {
+        if self.settings.setup.coverage != Coverage::None && summary.edges == 0 {
             seen.push(format!(
                 "runs reach no block of {} or of its libraries, so nothing guides them. Check the process and the \
                  channel with `ipcsnap record`",

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Campaign, Event};
 use crate::executor::Executor;
 use crate::folder::{Job, Progress, unix_time};
-use crate::{DEFAULT_TIMEOUT, Kind, Result, Summary};
+use crate::{Coverage, DEFAULT_TIMEOUT, Kind, Result, Summary};
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_SUMMARY: u64 = 4;
@@ -149,7 +149,12 @@ impl Campaign<'_> {
             stability: self.queue.stability(),
             restarts: earlier.restarts.saturating_add(totals.restarts),
             tracker: snapshot.tracker().to_string(),
-            coverage: if self.settings.setup.breakpoints { "breakpoints" } else { "none" }.into(),
+            coverage: match self.settings.setup.coverage {
+                Coverage::Auto if snapshot.is_instrumented() || self.queue.has_counts() => Coverage::Sancov,
+                Coverage::Auto => Coverage::Breakpoints,
+                chosen => chosen,
+            }
+            .to_string(),
             protocol: self.scene.protocol.name().into(),
             target: self.status.target.clone(),
             channel: self.scene.role.to_string(),

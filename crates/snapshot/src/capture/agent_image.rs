@@ -1,6 +1,7 @@
 //! The agent's ELF file, laid out and relocated for its place in the target.
 
 use ipcsnap_agent::abi::layout::IMAGE;
+use ipcsnap_agent::abi::sancov::Routines;
 use ipcsnap_sys::PAGE_SIZE;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSegment, ObjectSymbol};
@@ -16,6 +17,7 @@ pub(super) struct AgentImage {
     pub start: u64,
     /// Where patched call sites jump to.
     pub system_call: u64,
+    pub counting: Routines,
 }
 
 impl AgentImage {
@@ -36,7 +38,8 @@ impl AgentImage {
             let address = IMAGE.start.wrapping_add_signed(relocation.addend());
             bytes[offset as usize..][..8].copy_from_slice(&address.to_le_bytes());
         }
-        let system_call = file.symbol_by_name("ipcsnap_system_call").expect("the agent's entry for calls").address();
-        Self { bytes, data_start, start: IMAGE.start + file.entry(), system_call: IMAGE.start + system_call }
+        let entry = |name| IMAGE.start + file.symbol_by_name(name).expect("an entry of the agent").address();
+        let (system_call, counting) = (entry("ipcsnap_system_call"), ["ipcsnap_guard", "ipcsnap_trace_pc"].map(entry));
+        Self { bytes, data_start, start: IMAGE.start + file.entry(), system_call, counting }
     }
 }

@@ -4,9 +4,12 @@
 //! and the agent arm and disarm a breakpoint with a plain store, while the target still cannot
 //! write to its code, and a reset never has to look at it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use ipcsnap_agent::abi::counts;
 use ipcsnap_agent::abi::layout::TEXT;
+use ipcsnap_agent::abi::sancov::Routines;
 use ipcsnap_agent::abi::setup::{Segment as Piece, Text};
 use ipcsnap_image::{Modules, Patched};
 use ipcsnap_sys::PAGE_SIZE;
@@ -14,21 +17,37 @@ use ipcsnap_sys::memory::Memory;
 use ipcsnap_sys::procfs::Map;
 use ipcsnap_sys::shared::SharedMemory;
 
+use super::options::Coverage;
 use super::probes::{self, Probes, Room, Site};
 use crate::error::Doing;
 use crate::{Error, Result};
 
+const NOT_INSTRUMENTED: &str = "`--coverage sancov` finds no SanitizerCoverage in the receiver or its libraries at the \
+    snapshot; build them with `ipcsnap cc`, `ipcsnap c++` or `ipcsnap cargo`, or leave the option out";
 const INT3: u8 = 0xcc;
 /// The usual `vm.mmap_min_addr`.
 const LOWEST_ADDRESS: u64 = 1 << 16;
 
-/// A basic block. Its index is the same on every launch of the same files.
+/// A basic block, or an edge with the bucket of its hit count. Its index is the same on every launch of the same files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Block(u32);
 
 impl Block {
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+
+    pub fn is_count(self) -> bool {
+        self.tally_and_ceiling().is_some()
+    }
+
+    /// Itself, and for a count the lower buckets, which it makes old too.
+    pub fn and_lower(self) -> impl Iterator<Item = Self> {
+        (counts::lowest_like(self.0)..=self.0).map(Self)
+    }
+
+    pub(super) fn tally_and_ceiling(self) -> Option<(usize, u8)> {
+        counts::tally_and_ceiling(self.0)
     }
 }
 
@@ -47,7 +66,8 @@ pub(super) struct Code {
 /// What is to be done to the code.
 pub(super) struct Plan<'a> {
     pub maps: &'a [Map],
-    pub breakpoints: bool,
+    pub coverage: Coverage,
+    pub counting: Routines,
     pub catches_panics: bool,
     pub agent_entry: u64,
     /// Where the threads are stopped.
@@ -67,14 +87,25 @@ fn take_gap_below(taken: &mut Vec<Range<u64>>, address: u64, size: u64) -> Optio
 impl Code {
     pub fn prepare(process: Memory, modules: &Modules, plan: &Plan) -> Result<Self> {
         let panic_sites = if plan.catches_panics { modules.panic_sites() } else { Vec::new() };
+        let counts = matches!(plan.coverage, Coverage::Auto | Coverage::Sancov);
+        let (instrumented, redirections) = if counts { modules.sancov(plan.counting) } else { Default::default() };
+        if plan.coverage == Coverage::Sancov && instrumented.is_empty() {
+            return Err(Error::Launch(NOT_INSTRUMENTED.into()));
+        }
+        let redirections = BTreeMap::from_iter(redirections);
         let mut segments = modules.plan();
         segments.retain_mut(|segment| {
             let start = segment.start;
-            segment.blocks.retain(|&offset| plan.breakpoints && !panic_sites.contains(&(start + u64::from(offset))));
+            let is_free = |address| {
+                let below = redirections.range(..=address).next_back();
+                !panic_sites.contains(&address) && below.is_none_or(|(at, bytes)| at + bytes.len() as u64 <= address)
+            };
+            segment.blocks.retain(|&offset| plan.coverage != Coverage::None && is_free(start + u64::from(offset)));
+            let is_redirected = redirections.range(start..segment.end).next().is_some();
             let is_plain =
                 plan.maps.iter().any(|map| map.start == start && map.readable && !map.writable && !map.shared);
             let has_panics = panic_sites.iter().any(|site| (start..segment.end).contains(site));
-            is_plain && (has_panics || !segment.blocks.is_empty() || !segment.calls.is_empty())
+            is_plain && (has_panics || is_redirected || !segment.blocks.is_empty() || !segment.calls.is_empty())
         });
         let stubs_size = |segment: &ipcsnap_image::Segment| {
             let for_probes = if segment.blocks.is_empty() { 0 } else { probes::room_for(segment.end - segment.start) };
@@ -89,7 +120,13 @@ impl Code {
         let mut code = Self {
             memory: SharedMemory::new("ipcsnap-code", size.next_multiple_of(PAGE_SIZE) as usize)
                 .doing("make shared memory")?,
-            layout: Text { segments: Vec::new(), table, count: 0, panic_sites },
+            layout: Text {
+                segments: Vec::new(),
+                table,
+                count: 0,
+                panic_sites,
+                instrumented: counts.then_some(instrumented),
+            },
             probes: Probes::default(),
             patches: Vec::new(),
             offsets: Vec::new(),
@@ -102,6 +139,9 @@ impl Code {
             let (length, stubs_size) = (segment.end - segment.start, stubs_size(segment));
             let (text, stubs) = code.memory.bytes_mut()[offset as usize..].split_at_mut(length as usize);
             process.read(segment.start, text).doing("read the receiver's code")?;
+            for (address, bytes) in redirections.range(segment.start..segment.end) {
+                text[(address - segment.start) as usize..][..bytes.len()].copy_from_slice(bytes);
+            }
             code.layout.segments.push(Piece { start: segment.start, end: segment.end, offset });
             if let Some(start) = take_gap_below(&mut taken, segment.start, stubs_size) {
                 let patched = segment.patch(text, start, plan.agent_entry, plan.stopped_at);
@@ -178,11 +218,16 @@ impl Code {
 
     /// The blocks that the agent says it has hit and disarmed, in order. Those not covered are armed again.
     pub fn take_hits(&mut self, hits: &[u32]) -> Vec<Block> {
-        let mut blocks: Vec<Block> =
-            hits.iter().map(|&hit| Block(hit)).filter(|block| block.index() < self.offsets.len()).collect();
+        let mut blocks: Vec<Block> = hits
+            .iter()
+            .map(|&hit| Block(hit))
+            .filter(|block| block.is_count() || block.index() < self.offsets.len())
+            .collect();
         blocks.sort_unstable();
         blocks.dedup();
-        blocks.iter().for_each(|&block| self.set(block, !self.is_covered[block.index()]));
+        for &block in blocks.iter().take_while(|block| !block.is_count()) {
+            self.set(block, !self.is_covered[block.index()]);
+        }
         blocks
     }
 

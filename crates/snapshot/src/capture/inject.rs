@@ -23,7 +23,7 @@ use super::agent_image::{AgentImage, GATEWAY};
 use super::briefing::{brief, check_live};
 use super::code::{Code, Plan};
 use super::link::Link;
-use super::options::Options;
+use super::options::{Coverage, Options};
 use super::threads::capture;
 use crate::error::Doing;
 use crate::pause::{Member, Paused};
@@ -62,7 +62,7 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
     });
     let shared = shared.transpose()?;
     let prepare = |is_sender| {
-        prepare(paused, &image, options.breakpoints, shared.as_ref(), brief(paused, options, tracker, is_sender))
+        prepare(paused, &image, options.coverage, shared.as_ref(), brief(paused, options, tracker, is_sender))
     };
     let mut receiver = prepare(false)?;
     receiver
@@ -81,7 +81,7 @@ pub(super) fn inject(paused: &mut Paused, options: &Options, tracker: Tracker) -
 fn prepare(
     paused: &Paused,
     image: &AgentImage,
-    breakpoints: bool,
+    coverage: Coverage,
     shared: Option<&SharedMemory>,
     mut setup: Setup,
 ) -> Result<Injected> {
@@ -99,7 +99,8 @@ fn prepare(
     let (is_receiver, agent_entry) = (!setup.is_sender, image.system_call);
     let plan = Plan {
         maps: &maps,
-        breakpoints: breakpoints && is_receiver,
+        coverage: if is_receiver { coverage } else { Coverage::None },
+        counting: image.counting,
         catches_panics: is_receiver,
         agent_entry,
         stopped_at: &stopped_at,

@@ -19,12 +19,12 @@ use std::time::{Duration, Instant};
 
 pub use code::Block;
 use inject::Injected;
-use ipcsnap_agent::abi::ring::{self, Answer, Command, Gap, PROGRAMS, Run, STATES, Stop};
+use ipcsnap_agent::abi::ring::{self, Answer, CEILINGS, Command, Gap, PROGRAMS, Run, STATES, Stop};
 use ipcsnap_agent::abi::states;
 use ipcsnap_agent::abi::watch::KnownStop;
 use ipcsnap_sys::Pid;
 use keeper::Keeper;
-pub use options::{Options, Reset, trackers};
+pub use options::{Coverage, Options, Reset, trackers};
 pub use probes::{Compared, Comparisons, Operands, Site, Test};
 
 use crate::rewrite::Rewriting;
@@ -181,9 +181,18 @@ impl Snapshot {
         }
     }
 
-    /// Stops these blocks from making a run notable.
+    /// Stops these blocks, and these counts and lower ones, from making a run notable.
     pub fn cover(&mut self, blocks: &[Block]) {
         self.target.code.cover(blocks);
+        let ceilings = &mut self.target.link.ring.bytes_mut()[CEILINGS];
+        for (tally, ceiling) in blocks.iter().filter_map(|block| block.tally_and_ceiling()) {
+            ceilings[tally] = ceilings[tally].max(ceiling);
+        }
+    }
+
+    /// Whether any file that is loaded at the snapshot gives hit counts.
+    pub fn is_instrumented(&self) -> bool {
+        self.target.code.layout.instrumented.as_ref().is_some_and(|files| !files.is_empty())
     }
 
     pub fn clear_batch(&mut self) {

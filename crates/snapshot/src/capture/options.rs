@@ -30,10 +30,31 @@ impl fmt::Display for Reset {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// Breakpoints, and hit counts wherever there is SanitizerCoverage.
+    Auto,
+    /// The same, and there must be some at the snapshot.
+    Sancov,
+    Breakpoints,
+    None,
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Auto => "auto",
+            Self::Sancov => "sancov",
+            Self::Breakpoints => "breakpoints",
+            Self::None => "none",
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub reset: Reset,
-    pub breakpoints: bool,
+    pub coverage: Coverage,
     /// The sender runs too, and is reset too.
     pub live: bool,
     pub limits: Limits,

@@ -12,6 +12,7 @@ mod prefix;
 mod regions;
 mod store;
 mod tracker;
+mod written;
 
 pub use tracker::probe;
 

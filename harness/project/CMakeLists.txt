@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.13)
+project(wheels C CXX)
+add_compile_options(-Wall -Werror)
+add_library(wheels SHARED ../programs/wheels.c)
+add_executable(wheels_host ../programs/wheels_host.c)
+target_link_libraries(wheels_host ${CMAKE_DL_LIBS})
+set_target_properties(wheels_host PROPERTIES LINKER_LANGUAGE CXX)

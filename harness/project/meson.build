@@ -1,0 +1,5 @@
+project('wheels', 'c', default_options: ['werror=true'])
+assert(meson.get_compiler('c').has_argument('-Wshadow'))
+assert(not meson.get_compiler('c').has_argument('-Wno-such-warning'))
+shared_library('wheels', '../programs/wheels.c')
+executable('wheels_host', '../programs/wheels_host.c', dependencies: dependency('dl'))
