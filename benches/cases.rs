@@ -111,7 +111,7 @@ pub fn reset(rig: &Rig) -> Result<()> {
 
 fn print_cycles(title: &str, cycles: &[Cycle]) -> Result<()> {
     println!("\n{title}\n\n| method | pages | median µs | 99th percentile µs | against fork |\n|---|---|---|---|---|");
-    for Cycle { method, pattern, p50_us, p99_us } in cycles {
+    for Cycle { method, pattern, p50_us, p99_us, .. } in cycles {
         println!("| {method} | {pattern} | {p50_us:.1} | {p99_us:.1} | {:.1}× |", fork_time(cycles, pattern)? / p50_us);
     }
     Ok(())

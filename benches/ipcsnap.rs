@@ -1,5 +1,6 @@
 //! The `ipcsnap` binary, as a script would use it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,11 +23,12 @@ pub struct Summary {
     pub edges: u64,
     pub restarts: u64,
     pub tracker: String,
-    findings: Vec<Finding>,
+    pub refused: BTreeMap<String, u64>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Deserialize)]
-struct Finding {
+pub struct Finding {
     kind: String,
     file: PathBuf,
     seconds: f64,
@@ -49,6 +51,9 @@ pub struct Cycle {
     pub pattern: String,
     pub p50_us: f64,
     pub p99_us: f64,
+    pub reset_us: Option<f64>,
+    pub threads: u64,
+    pub size_mib: u64,
 }
 
 /// A finding is an error: none of these targets should have one.

@@ -3,6 +3,7 @@
 mod afl;
 mod cases;
 mod ipcsnap;
+mod programs;
 mod protocols;
 mod rig;
 mod scale;
@@ -31,6 +32,8 @@ enum Case {
     Description,
     /// The time to each bug of the suite, against AFL++ with CmpLog
     Suite,
+    /// Stock programs, against forking each for each run
+    Programs,
     /// Two jobs against one
     Jobs,
     /// `distill` and `report` on 10,000 sequences
@@ -42,7 +45,7 @@ enum Case {
 struct Arguments {
     /// The cases to run [default: all]
     cases: Vec<Case>,
-    /// How long each campaign fuzzes [default: 10, and 60 for `suite`]
+    /// How long each campaign fuzzes [default: 10, 60 for `suite`, 300 for `programs`]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
     /// The core that everything runs on [default: the last]
@@ -53,6 +56,8 @@ struct Arguments {
     bench: bool,
     #[command(flatten)]
     suite: suite::Choice,
+    #[command(flatten)]
+    programs: programs::Choice,
 }
 
 fn main() -> Result<()> {
@@ -61,7 +66,11 @@ fn main() -> Result<()> {
         return Ok(());
     }
     for case in if arguments.cases.is_empty() { Case::value_variants() } else { &arguments.cases } {
-        let usual_seconds = if matches!(case, Case::Suite) { 60 } else { 10 };
+        let usual_seconds = match case {
+            Case::Suite => 60,
+            Case::Programs => 300,
+            _ => 10,
+        };
         let rig = Rig::new(arguments.core, arguments.seconds.unwrap_or(usual_seconds))?;
         println!("\n{rig}");
         match case {
@@ -75,6 +84,7 @@ fn main() -> Result<()> {
             Case::Jobs => scale::jobs(&rig)?,
             Case::Corpus => scale::corpus(&rig)?,
             Case::Suite => suite::run(&rig, &arguments.suite)?,
+            Case::Programs => programs::run(&rig, &arguments.programs)?,
         }
     }
     Ok(())

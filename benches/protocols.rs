@@ -11,7 +11,7 @@ pub fn built_ins(rig: &Rig) -> Result<()> {
     println!("\nBlocks beyond those of the seed, median of three\n");
     println!("| program | built-in | its blocks | those of `bytes` | ratio |\n|---|---|---|---|---|");
     for (program, built_in) in [("dbus-daemon", "dbus"), ("weston", "wayland")] {
-        let config = harness(&format!("stock/{program}.toml"));
+        let config = harness(&format!("{program}.toml"));
         let target = ["--config".into(), config.into()];
         let gain = |protocol| {
             let seed = fuzz_past_findings(rig, &["--protocol", protocol, "--runs", "0"], &target)?.edges;

@@ -87,6 +87,19 @@ pub fn harness(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../harness").join(path)
 }
 
+/// The `wanted` ones, or else all, of the files in a folder that have a suffix; without it.
+pub fn choose(folder: &Path, suffix: &str, wanted: &[String]) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        all.extend(entry?.file_name().to_string_lossy().strip_suffix(suffix).map(str::to_owned));
+    }
+    all.sort();
+    for name in wanted {
+        ensure!(all.contains(name), "there is no `{name}`; choose from {}", all.join(", "));
+    }
+    Ok(if wanted.is_empty() { all } else { wanted.to_vec() })
+}
+
 /// Runs a command that must succeed, for its standard output.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output =

@@ -22,7 +22,7 @@ const SEEDS: [&str; 3] = ["1", "2", "3"];
 fn targets(rig: &Rig) -> Result<[(&'static str, Vec<OsString>); 2]> {
     Ok([
         ("kv", vec!["--".into(), rig.compile("gcc", &["-O1", "-g"], "kv/broker.c")?.into()]),
-        ("dbus-daemon", vec!["--config".into(), harness("stock/dbus-daemon.toml").into()]),
+        ("dbus-daemon", vec!["--config".into(), harness("dbus-daemon.toml").into()]),
     ])
 }
 

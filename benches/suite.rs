@@ -1,13 +1,12 @@
 //! How soon each fuzzer finds the bugs of `harness/suite`.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::rig::{Crash, Rig, harness};
+use crate::rig::{Crash, Rig, choose, harness};
 use crate::{afl, ipcsnap};
 
 /// For every build: AFL++'s harness is optimized, so the brokers are too.
@@ -56,7 +55,7 @@ struct Score {
 
 pub fn run(rig: &Rig, choice: &Choice) -> Result<()> {
     let sides = if choice.sides.is_empty() { Side::value_variants() } else { &choice.sides };
-    let bugs = choose_bugs(&choice.bugs)?;
+    let bugs = choose(&harness("suite"), ".c", &choice.bugs)?;
     println!("\nThe bug suite: medians of {} campaigns, each to its first crash\n", choice.seeds.len());
     println!("| bug | fuzzer | finds | by its own clock, s | by the wall, s |\n|---|---|---|---|---|");
     let mut columns: Vec<Vec<Score>> = sides.iter().map(|_| Vec::new()).collect();
@@ -70,18 +69,6 @@ pub fn run(rig: &Rig, choice: &Choice) -> Result<()> {
     }
     print_totals(sides, &columns);
     Ok(())
-}
-
-fn choose_bugs(wanted: &[String]) -> Result<Vec<String>> {
-    let mut all = Vec::new();
-    for entry in fs::read_dir(harness("suite"))? {
-        all.extend(entry?.file_name().to_string_lossy().strip_suffix(".c").map(str::to_owned));
-    }
-    all.sort();
-    for bug in wanted {
-        ensure!(all.contains(bug), "the suite has no bug `{bug}`; choose from {}", all.join(", "));
-    }
-    Ok(if wanted.is_empty() { all } else { wanted.to_vec() })
 }
 
 fn campaigns(rig: &Rig, bug: &str, side: Side, seeds: &[u64]) -> Result<Vec<Option<Crash>>> {

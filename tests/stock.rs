@@ -12,7 +12,7 @@ use crate::support::in_process::{Subject, sized, target};
 use crate::support::{Campaign, ipcsnap, repository, require};
 
 fn config(program: &str) -> PathBuf {
-    repository(&format!("harness/stock/{program}.toml"))
+    repository(&format!("harness/{program}.toml"))
 }
 
 fn has_dbus() -> bool {
@@ -89,6 +89,39 @@ fn a_recording_of_tmux_round_trips() {
 fn a_recording_of_sshd_round_trips() {
     if require("ssh") && require("/usr/sbin/sshd") {
         round_trips("sshd", &[], "openssh-monitor", "key_allowed {");
+    }
+}
+
+#[test]
+fn a_recording_of_ssh_agent_round_trips() {
+    if require("ssh-agent") {
+        round_trips("ssh-agent", &[], "ssh-agent", "add {");
+    }
+}
+
+#[test]
+fn each_stock_program_is_fuzzed_stably_from_its_config_alone() {
+    let programs = [
+        ("dbus-daemon", "dbus-send", 400),
+        ("sshd", "/usr/sbin/sshd", 200),
+        ("tmux", "tmux", 400),
+        ("weston", "wayland-info", 200),
+        ("ssh-agent", "ssh-agent", 400),
+    ];
+    for (program, _, runs) in programs.into_iter().filter(|program| require(program.1)) {
+        let campaign = Campaign::default();
+        let fuzz = |runs| {
+            let options = format!("--startup-timeout 60 --timeout 200 --runs {runs} --config");
+            let outcome = campaign.fuzz(&options).arg(config(program)).finish();
+            assert!(matches!(outcome.status, Some(0 | 1)), "{outcome}");
+            campaign.summary()
+        };
+        let (seeds, summary) = (fuzz(0), fuzz(runs));
+        assert!(summary["edges"].as_u64() > seeds["edges"].as_u64(), "{summary:#}");
+        assert!(summary["stability"].as_f64() >= Some(99.0) && summary["restarts"] == 0, "{summary:#}");
+        // After a login sshd's monitor is done with the channel, and waits for the sender to exit.
+        let is_expected = |gap: &String| program == "sshd" && gap == "waiting for a frozen process";
+        assert!(summary["refused"].as_object().unwrap().keys().all(is_expected), "{summary:#}");
     }
 }
 

@@ -8,6 +8,8 @@
 #define SUITE_AFL_H
 
 #include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 __AFL_FUZZ_INIT();
 
@@ -131,6 +133,8 @@ static void play(struct reader in)
 int main(void)
 {
     __AFL_INIT();
+    /* AFL++ leaves its stopped CmpLog process behind when it ends. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
 #ifdef OVERLAPS
     is_main_thread = 1;
 #endif

@@ -13,6 +13,7 @@ use crate::traffic::Traffic;
 use crate::{tagged, wayland};
 
 const MONITOR: &str = include_str!("../descriptions/openssh-monitor.ipc");
+const SSH_AGENT: &str = include_str!("../descriptions/ssh-agent.ipc");
 const DEMO_BROKER: &str = include_str!("../descriptions/demo-broker.ipc");
 const BINCODE: &str = include_str!("../descriptions/bincode.ipc");
 const BINCODE_VARINT: &str = include_str!("../descriptions/bincode-varint.ipc");
@@ -33,7 +34,7 @@ pub struct BuiltIn {
 }
 
 /// In the order in which they are tried on a recording.
-pub static BUILT_INS: [BuiltIn; 12] = [
+pub static BUILT_INS: [BuiltIn; 13] = [
     BuiltIn {
         name: dbus::NAME,
         summary: "D-Bus: the bus's own methods, and those that are recorded or imported",
@@ -63,6 +64,12 @@ pub static BUILT_INS: [BuiltIn; 12] = [
         summary: "the requests of sshd's unprivileged child",
         recognises: Some(|traffic| fits(MONITOR, traffic)),
         describe: |_| MONITOR.into(),
+    },
+    BuiltIn {
+        name: "ssh-agent",
+        summary: "the requests to an SSH agent, with OpenSSH's constraints and extensions",
+        recognises: Some(|traffic| fits(SSH_AGENT, traffic)),
+        describe: |_| SSH_AGENT.into(),
     },
     BuiltIn {
         name: "demo-broker",
@@ -134,7 +141,8 @@ fn fits(description: &str, traffic: &Traffic) -> bool {
     let Ok(codec) = compile("", description) else { return false };
     let protocol = Protocol::spoken(codec, traffic.transport);
     let fits: Vec<_> = traffic.conversations.iter().map(|conversation| protocol.fit(conversation)).collect();
-    fits.iter().all(|fit| fit.misfits.is_empty()) && fits.iter().any(|fit| fit.messages >= 3 && fit.replies > 0)
+    fits.iter().all(|fit| fit.misfits.is_empty())
+        && fits.iter().filter(|fit| fit.replies > 0).map(|fit| fit.messages).sum::<usize>() >= 3
 }
 
 fn is_varlink(traffic: &Traffic) -> bool {

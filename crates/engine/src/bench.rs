@@ -22,6 +22,8 @@ pub struct Timing {
     pub p50: Duration,
     pub p99: Duration,
     pub cycles: usize,
+    /// The median of the reset alone, where that is a part of its own.
+    pub reset: Option<Duration>,
 }
 
 impl Timing {
@@ -38,7 +40,7 @@ impl Timing {
         let mut times = sample(TIME, MIN_CYCLES)?;
         times.sort_unstable();
         let percentile = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
-        Ok(Self { p50: percentile(50), p99: percentile(99), cycles: times.len() })
+        Ok(Self { p50: percentile(50), p99: percentile(99), cycles: times.len(), reset: None })
     }
 }
 
@@ -100,11 +102,20 @@ impl Subject<'_> {
         {
             return Err(Error::FaultyRecording(fault.kind.to_string()));
         }
-        let mut cycles = 1..;
-        Timing::measure(|count| {
+        let (mut cycles, mut resets) = (1.., Vec::new());
+        let timing = Timing::measure(|count| {
             let programs: Vec<_> = cycles.by_ref().take(count).map(&program).collect();
-            Ok(self.snapshot.time_runs(&Vec::from_iter(programs.iter().map(Vec::as_slice)))?)
-        })
+            let times = self.snapshot.time_runs(&Vec::from_iter(programs.iter().map(Vec::as_slice)))?;
+            resets.extend(times.iter().map(|[_, reset]| *reset));
+            Ok::<_, Error>(times.iter().map(|[cycle, _]| *cycle).collect())
+        })?;
+        resets.sort_unstable();
+        let reset = resets.get(resets.len() / 2).copied().filter(|_| self.snapshot.tracker() != Reset::Fork);
+        Ok(Timing { reset, ..timing })
+    }
+
+    pub fn threads(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/task", self.snapshot.pid())).map_or(0, Iterator::count)
     }
 
     pub fn hot_pages(&self) -> u64 {

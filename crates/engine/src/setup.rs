@@ -9,8 +9,8 @@ use std::time::Duration;
 use ipcsnap_message::{Protocol, Scope, Seed, Sequence, SequenceFile};
 use ipcsnap_protocols::Wanted;
 use ipcsnap_snapshot::{
-    Boundary, Coverage, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, Vigil, debug_native,
-    replay_native,
+    Boundary, Coverage, Landmark, Limits, Options, Report, Reset, Role, Selection, Snapshot, Target, Vigil,
+    debug_native, replay_native,
 };
 
 use crate::files::parse_sequence_like;
@@ -177,7 +177,7 @@ impl Launcher {
     }
 
     pub(crate) fn without_coverage(&self) -> Self {
-        Self { options: Options { breakpoints: false, ..self.options.clone() }, ..self.clone() }
+        Self { options: Options { coverage: Coverage::None, ..self.options.clone() }, ..self.clone() }
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {

@@ -38,7 +38,7 @@ wire! {
         /// After a run that hits a breakpoint, shows a new state or ends badly.
         WhenNotable,
         Always,
-        /// Never; each cycle is timed.
+        /// Never; each cycle is timed, and then its reset alone.
         Timed,
     }
 }

@@ -216,9 +216,12 @@ impl Agent {
         let started = (stop == Stop::Timed).then(|| (sys::clock(CLOCK_MONOTONIC), cpu::cycles()));
         for (kinds, program) in programs {
             runs += 1;
-            let cycle = if stop == Stop::Timed { cpu::cycles() } else { 0 };
+            let now = || if stop == Stop::Timed { cpu::cycles() } else { 0 };
+            let cycle = now();
+            let reset;
             if self.forks {
                 self.play_in_fork(program, timeout_ticks);
+                reset = now();
             } else {
                 self.needs_reset = true;
                 let end = self.play(program, timeout_ticks);
@@ -230,10 +233,11 @@ impl Agent {
                     stopped_at = Some(Run { is_suspect, ..self.describe(end) });
                     break;
                 }
+                reset = now();
                 self.reset();
             }
             if stop == Stop::Timed {
-                nanoseconds.push(cpu::cycles().wrapping_sub(cycle));
+                nanoseconds.extend([cycle, reset].map(|start| cpu::cycles().wrapping_sub(start)));
             }
         }
         if let Some((Ok(started), first_cycle)) = started

@@ -58,6 +58,7 @@ impl Pattern {
 #[derive(Clone, Copy, Serialize)]
 struct Load {
     size_mib: u64,
+    threads: usize,
     dirty_pages: u64,
     pattern: Pattern,
 }
@@ -69,13 +70,21 @@ struct Row {
     load: Load,
     p50_us: f64,
     p99_us: f64,
+    reset_us: Option<f64>,
     cycles: usize,
 }
 
 impl Row {
-    fn new(method: impl ToString, load: Load, Timing { p50, p99, cycles }: Timing) -> Self {
+    fn new(method: impl ToString, load: Load, Timing { p50, p99, cycles, reset }: Timing) -> Self {
         let microseconds = |time: Duration| time.as_nanos() as f64 / 1000.0;
-        Self { method: method.to_string(), load, p50_us: microseconds(p50), p99_us: microseconds(p99), cycles }
+        Self {
+            method: method.to_string(),
+            load,
+            p50_us: microseconds(p50),
+            p99_us: microseconds(p99),
+            reset_us: reset.map(microseconds),
+            cycles,
+        }
     }
 }
 
@@ -98,7 +107,7 @@ fn time_bundled(size_mib: u64, dirty_pages: u64, target: TargetOptions) -> Resul
     let bench = Bench::new(&TargetOptions { command, ..target }.setup()?)?;
     let mut rows = Vec::new();
     for pattern in [Pattern::Same, Pattern::Random] {
-        let load = Load { size_mib, dirty_pages, pattern };
+        let load = Load { size_mib, threads: 1, dirty_pages, pattern };
         for method in bench.methods() {
             terminal::set_status(&format!("timing {method} on {} pages", pattern.name()));
             let timing = bench.subject(method)?.time_messages(|cycle| pattern.seed(cycle).to_le_bytes().into())?;
@@ -118,7 +127,8 @@ fn time_recorded(target: &TargetOptions) -> Result<Vec<Row>> {
         let mut subject = bench.subject(method)?;
         let size_mib = subject.size_mib().unwrap_or(0);
         let timing = subject.time_recording()?;
-        let seen = Load { size_mib, dirty_pages: subject.hot_pages(), pattern: Pattern::Recorded };
+        let seen =
+            Load { size_mib, threads: subject.threads(), dirty_pages: subject.hot_pages(), pattern: Pattern::Recorded };
         rows.push(Row::new(method, rows.first().map_or(seen, |first| first.load), timing));
     }
     rows.push(time_memcpy(rows[0].load));

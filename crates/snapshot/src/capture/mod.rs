@@ -333,10 +333,17 @@ impl Snapshot {
         trace
     }
 
-    /// Times each whole cycle, run and reset, inside the receiver.
-    pub fn time_runs(&mut self, programs: &[&[u8]]) -> Result<Vec<Duration>> {
+    /// Times each whole cycle, and its reset alone, inside the receiver.
+    pub fn time_runs(&mut self, programs: &[&[u8]]) -> Result<Vec<[Duration; 2]>> {
         let programs = self.write_aside(programs)?;
-        Ok(self.play(programs, Stop::Timed)?.2.into_iter().map(Duration::from_nanos).collect())
+        Ok(self
+            .play(programs, Stop::Timed)?
+            .2
+            .as_chunks()
+            .0
+            .iter()
+            .map(|times| times.map(Duration::from_nanos))
+            .collect())
     }
 
     fn write_aside(&mut self, programs: &[&[u8]]) -> Result<Range<usize>> {

@@ -7,6 +7,7 @@ use crate::abi::setup::Credentials;
 use crate::linux::{errno::*, *};
 use alloc::{collections::VecDeque, vec::Vec};
 
+const NETLINK_AUDIT: u32 = 9;
 const SOCKET_FLAGS: u32 = O_NONBLOCK | O_CLOEXEC;
 
 impl World {
@@ -22,6 +23,8 @@ impl World {
                 Err(EPROTONOSUPPORT)
             }
             (AF_UNIX, ..) => Err(ESOCKTNOSUPPORT),
+            // As on a kernel that was built without auditing, which programs that log to it allow for.
+            (AF_NETLINK, _, NETLINK_AUDIT) => Err(EPROTONOSUPPORT),
             _ => Err(self.refuse(EAFNOSUPPORT)),
         }
     }
