@@ -90,6 +90,8 @@ pub struct Executor {
     pub launcher: Launcher,
     snapshot: Snapshot,
     covered: HashSet<Block>,
+    /// Once some are left out of traces, the covered blocks that are not.
+    traced: Option<Vec<Block>>,
     program: Vec<u8>,
     kinds: Vec<u8>,
     /// The part of the batch that the snapshot holds.
@@ -107,6 +109,7 @@ impl Executor {
             snapshot: launcher.snapshot()?,
             launcher,
             covered: HashSet::new(),
+            traced: None,
             program: Vec::new(),
             kinds: Vec::new(),
             loaded: None,
@@ -275,13 +278,34 @@ impl Executor {
 
     /// `None` if the run lost the target.
     pub fn trace(&mut self, sequence: &Sequence) -> Result<Option<Trace>> {
-        self.aside(sequence, self.hang_timeout(), Snapshot::trace)
+        let traced = self.traced.take();
+        let trace = match &traced {
+            Some(blocks) => self.trace_among(sequence, blocks),
+            None => self.aside(sequence, self.hang_timeout(), Snapshot::trace),
+        };
+        self.traced = traced;
+        trace
     }
 
-    /// See [`Snapshot::hits_among`].
+    /// See [`Snapshot::trace_among`].
+    pub fn trace_among(&mut self, sequence: &Sequence, blocks: &[Block]) -> Result<Option<Trace>> {
+        self.aside(sequence, self.hang_timeout(), |snapshot, program| snapshot.trace_among(program, blocks))
+    }
+
+    /// Leaves `blocks`, which are sorted, out of all later traces.
+    pub fn stop_tracing(&mut self, blocks: &[Block]) {
+        let traced = self.traced.get_or_insert_with(|| self.covered.iter().copied().collect());
+        if !blocks.is_empty() {
+            traced.retain(|block| blocks.binary_search(block).is_err());
+        }
+    }
+
+    pub fn traces_everything(&self) -> bool {
+        self.traced.is_none()
+    }
+
     pub fn hits_among(&mut self, sequence: &Sequence, blocks: &[Block]) -> Result<Vec<Block>> {
-        let hits = self.aside(sequence, self.hang_timeout(), |snapshot, program| snapshot.hits_among(program, blocks));
-        Ok(hits?.unwrap_or_default())
+        Ok(self.trace_among(sequence, blocks)?.map(|trace| trace.blocks).unwrap_or_default())
     }
 
     pub fn covered(&self) -> impl Iterator<Item = Block> {
@@ -306,6 +330,7 @@ impl Executor {
     pub fn cover(&mut self, blocks: &[Block]) {
         let fresh: Vec<Block> = blocks.iter().copied().filter(|&block| self.covered.insert(block)).collect();
         self.snapshot.cover(&fresh);
+        self.traced.iter_mut().for_each(|traced| traced.extend(&fresh));
     }
 
     fn survive<T>(&mut self, played: snapshot::Result<T>) -> Result<Option<T>> {

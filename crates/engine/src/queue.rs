@@ -42,11 +42,19 @@ pub struct Entry {
     pub ends_well: bool,
     /// The receiver exited or hung up.
     pub rejected: bool,
-    /// Of its replies and blocks; `None` for a seed that faults.
-    pub fingerprint: Option<u64>,
+    /// `None` for a seed that faults.
+    pub fingerprint: Option<Fingerprint>,
     pub unstable: bool,
     /// How long one run took. It sets timeouts and the size of batches, and never the order.
     pub time: Duration,
+}
+
+/// Hashes of what a run did.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// Its replies and its end.
+    pub outcome: u64,
+    pub blocks: u64,
 }
 
 impl Entry {
@@ -124,6 +132,11 @@ impl Queue {
 
     pub fn mark_unstable(&mut self, index: usize) {
         self.entries[index].unstable = true;
+    }
+
+    /// How many entries hit it.
+    pub fn holders(&self, block: Block) -> u32 {
+        self.holders.get(&block).copied().unwrap_or(0)
     }
 
     pub fn block_count(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Takes sequences into the queue, and checks that they run the same way each time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Instant;
 
 use ipcsnap_message::{Sequence, Trimmer};
@@ -8,11 +8,16 @@ use ipcsnap_snapshot::{Block, Notable, Trace};
 
 use super::Campaign;
 use crate::folder::Shelf;
-use crate::queue::Entry;
+use crate::queue::{Entry, Fingerprint};
 use crate::replay::is_rejection;
 use crate::{Fault, Kind, Result};
 
 const TRIM_RUNS: usize = 96;
+/// A run that hits this many blocks takes hundreds of times as long when they all trap. In such a target, traces leave
+/// out the blocks that a few entries hold already, and trimming makes only its first and largest cuts.
+const LONG_TRACE: usize = 10_000;
+const COMMON_HOLDERS: u32 = 3;
+const SPARING_TRIM_RUNS: usize = 8;
 
 /// What a sequence does when it is traced.
 pub struct Measured {
@@ -82,7 +87,7 @@ impl Campaign<'_> {
         mut is_as_good: impl FnMut(&mut Self, &Sequence) -> Result<Result<bool, Box<Fault>>>,
     ) -> Result<Sequence> {
         let mut trimmer = Trimmer::new(&self.scene.protocol, sequence);
-        for _ in 0..TRIM_RUNS {
+        for _ in 0..if self.executor.traces_everything() { TRIM_RUNS } else { SPARING_TRIM_RUNS } {
             let Some(candidate) = trimmer.next().filter(|_| !self.is_over()) else { break };
             match is_as_good(self, &candidate)? {
                 Ok(true) => trimmer.keep(candidate),
@@ -120,7 +125,7 @@ impl Campaign<'_> {
             messages_read,
             has_threads,
             rejected,
-            fingerprint,
+            fingerprint: Some(fingerprint),
             unstable,
             time,
             ..Entry::default()
@@ -139,15 +144,18 @@ impl Campaign<'_> {
         entry.ends_well = self.states.hold(self.executor.state_table(), &entry, &replies);
         self.solver.add(self.queue.entries().len(), &entry.sequence, &blocks, &replies);
         self.queue.add(entry, &blocks);
+        if blocks.len() > LONG_TRACE || !self.executor.traces_everything() {
+            let common = blocks.into_iter().filter(|&block| self.queue.holders(block) >= COMMON_HOLDERS);
+            self.executor.stop_tracing(&Vec::from_iter(common));
+        }
     }
 
     /// State that leaks from run to run may take many runs to show.
     pub(super) fn recheck(&mut self, index: usize) -> Result<()> {
         let entry = &self.queue.entries()[index];
-        if entry.fingerprint.is_none() {
-            return Ok(());
-        }
-        if self.executor.trace(&entry.sequence)?.is_some_and(|trace| fingerprint_of(&trace) != entry.fingerprint) {
+        let Some(then) = entry.fingerprint else { return Ok(()) };
+        let Some(now) = self.executor.trace(&entry.sequence)?.as_ref().map(fingerprint_of) else { return Ok(()) };
+        if now.outcome != then.outcome || now.blocks != then.blocks && self.executor.traces_everything() {
             self.queue.mark_unstable(index);
         }
         Ok(())
@@ -163,9 +171,9 @@ impl Campaign<'_> {
     }
 }
 
-fn fingerprint_of(trace: &Trace) -> Option<u64> {
-    let mut hasher = DefaultHasher::new();
+fn fingerprint_of(trace: &Trace) -> Fingerprint {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
     // Reply 0 is the launch's, not the run's.
-    (trace.report.replies.get(1..), &trace.blocks, std::mem::discriminant(&trace.report.end)).hash(&mut hasher);
-    Some(hasher.finish())
+    let outcome = hasher.hash_one((trace.report.replies.get(1..), std::mem::discriminant(&trace.report.end)));
+    Fingerprint { outcome, blocks: hasher.hash_one(&trace.blocks) }
 }

@@ -114,7 +114,7 @@ impl<'a> Campaign<'a> {
                 continue;
             }
             // The first run was slowed by breakpoints, and by pages that were not yet hot.
-            let Some(trace) = self.executor.trace(&seed.sequence)? else { continue };
+            let Some(trace) = self.executor.trace_among(&seed.sequence, &[])? else { continue };
             self.executor.cover(&trace.blocks);
             reached.extend(trace.blocks);
             let start = Instant::now();
