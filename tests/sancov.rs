@@ -184,6 +184,7 @@ fn a_program_from_cc_runs_on_its_own_and_a_campaign_opens_its_lock() {
         assert_eq!(summary["stability"], 100.0);
         blind.fuzz("--coverage breakpoints --runs 0").target(&program).exits(0);
         assert_eq!(blind.summary()["coverage"], "breakpoints");
+        assert!(summary["edges"].as_u64() <= summary["blocks"].as_u64());
     }
 }
 

@@ -99,6 +99,8 @@ pub struct Queue {
     /// How many entries have a block of their own, and how many of those hit each block.
     discoverers: u32,
     holders: HashMap<Block, u32>,
+    /// How many of those are hit counts.
+    counts: usize,
     charges: BinaryHeap<Reverse<(u64, usize)>>,
     /// The charge of the entry that went last, at which new ones start.
     level: u64,
@@ -116,6 +118,7 @@ impl Queue {
             seeds: Vec::new(),
             discoverers: 0,
             holders: HashMap::new(),
+            counts: 0,
             charges: BinaryHeap::new(),
             level: 0,
             total_cost: 0,
@@ -140,7 +143,11 @@ impl Queue {
     }
 
     pub fn block_count(&self) -> usize {
-        self.holders.len()
+        self.holders.len() - self.counts
+    }
+
+    pub fn has_counts(&self) -> bool {
+        self.counts > 0
     }
 
     pub fn turns(&self) -> u64 {
@@ -165,6 +172,7 @@ impl Queue {
             let holders = self.holders.entry(block).or_default();
             *holders += 1;
             if *holders == 1 {
+                self.counts += usize::from(block.is_count());
                 discoveries.push(block);
             }
         }

@@ -150,11 +150,7 @@ impl Campaign<'_> {
             restarts: earlier.restarts.saturating_add(totals.restarts),
             tracker: snapshot.tracker().to_string(),
             coverage: match self.settings.setup.coverage {
-                Coverage::Auto
-                    if snapshot.is_instrumented() || self.executor.covered().any(|block| block.is_count()) =>
-                {
-                    Coverage::Sancov
-                }
+                Coverage::Auto if snapshot.is_instrumented() || self.queue.has_counts() => Coverage::Sancov,
                 Coverage::Auto => Coverage::Breakpoints,
                 chosen => chosen,
             }
