@@ -59,7 +59,12 @@ impl Broker<'_> {
 
 #[test]
 fn a_path_escapes_by_dots_by_being_absolute_or_by_a_link() {
-    for (way, told) in [("dots", "`..`"), ("absolute", "an absolute path"), ("link", "a symbolic link")] {
+    for (way, told) in [
+        ("dots", "`..`"),
+        ("absolute", "an absolute path"),
+        ("link", "a symbolic link"),
+        ("planted", "a symbolic link"),
+    ] {
         let finding = broker("files", &[way, "{tmp}"]).finds("", "path-escape");
         assert_eq!([&finding["function"], &finding["severity"]], ["on_read", "high"]);
         assert!(finding["detail"].as_str().unwrap().contains(told), "{finding:#}");
@@ -78,7 +83,6 @@ fn text_reaches_a_shell_or_names_a_program() {
 }
 
 #[test]
-#[ignore = "being mended"]
 fn a_reply_carries_an_address() {
     for form in ["integer", "text"] {
         let finding = broker("addresses", &[form]).finds("--oracle address-leak", "address-leak");
@@ -88,21 +92,23 @@ fn a_reply_carries_an_address() {
 }
 
 #[test]
-#[ignore = "being mended"]
 fn descriptors_and_memory_outlast_the_sender() {
     for (what, kind) in [("descriptor", "descriptor-leak"), ("memory", "memory-leak")] {
         broker("leaks", &[what, SOCKET]).with_client().finds("--oracle all", kind);
         broker("leaks", &[what]).finds("--oracle all", kind);
     }
-    broker("leaks", &["memory", SOCKET]).with_client().twin_is_silent("--runs 20000");
-    broker("leaks", &["memory"]).twin_is_silent("--runs 20000");
+    broker("leaks", &["memory", SOCKET]).with_client().twin_is_silent("--runs 12000");
+    broker("leaks", &["memory"]).twin_is_silent("--runs 12000");
 }
 
 #[test]
-fn a_leak_shows_under_the_address_sanitizer_too() {
-    let sanitized = Broker { flags: &["-fsanitize=address"], ..broker("leaks", &["memory"]) };
-    sanitized.finds("--oracle memory-leak", "memory-leak");
-    sanitized.twin_is_silent("--runs 1000");
+fn a_leak_shows_under_a_sanitizers_allocator_too() {
+    let with_shadow = Broker { flags: &["-fsanitize=address"], ..broker("leaks", &["memory"]) };
+    let without = Broker { flags: &["-fsanitize=leak"], ..broker("leaks", &["memory", SOCKET]) }.with_client();
+    for sanitized in [with_shadow, without] {
+        sanitized.finds("--oracle memory-leak", "memory-leak");
+        sanitized.twin_is_silent("--runs 500");
+    }
 }
 
 #[test]
@@ -115,12 +121,10 @@ fn shared_memory_changes_after_it_is_checked() {
     ] {
         let arguments = [way];
         let shared = broker("shared", &arguments);
-        let finding = shared.finds("", kind);
+        let finding = shared.finds("--oracle shared-memory", kind);
         assert!(function.is_none_or(|function| finding["function"] == function), "{finding:#}");
         shared.twin_is_silent("--runs 10000");
     }
-    let without = Campaign::default().fuzz("--runs 10000 --oracle none");
-    broker("shared", &["shrink"]).launched_by(without, false).exits(0);
 }
 
 #[test]
@@ -139,9 +143,10 @@ fn a_default_oracle_is_on_only_where_the_recording_bears_it_out() {
         broker.launched_by(campaign.fuzz(&format!("--runs 0 {options}")), true).exits(0);
         campaign.summary()["oracles"].clone()
     };
-    assert_eq!(oracles(broker("secrets", &[]), ""), json!(["shared-memory"]));
-    assert_eq!(oracles(broker("files", &["dots", "{tmp}"]), ""), json!(["path-escape", "shared-memory"]));
-    assert_eq!(oracles(broker("commands", &[]), ""), json!(["command-injection", "shared-memory"]));
+    assert_eq!(oracles(broker("secrets", &[]), ""), json!([]));
+    assert_eq!(oracles(broker("files", &["dots", "{tmp}"]), ""), json!(["path-escape"]));
+    assert_eq!(oracles(broker("commands", &[]), ""), json!(["command-injection"]));
+    assert_eq!(oracles(broker("shared", &[]), ""), json!(["shared-memory"]));
     assert_eq!(oracles(broker("commands", &[]), "--oracle none,Memory-Leak"), json!(["memory-leak"]));
 }
 

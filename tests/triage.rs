@@ -1,5 +1,7 @@
 //! From a fault to what is handed on: one finding for each bug, its smallest sequence, its report, and the debugger.
 
+mod planted;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -11,7 +13,7 @@ use crate::support::{Build, Campaign, Run, compile, ipcsnap, require};
 #[track_caller]
 fn findings(program: &Path, how: &str) -> Vec<Value> {
     let campaign = Campaign::default();
-    campaign.fuzz("--runs 8000").target(program).arg(how).exits(1);
+    campaign.fuzz("--runs 8000 --timeout 200").target(program).args(how.split_whitespace()).exits(1);
     let mut findings = campaign.findings();
     assert!(findings.iter().all(|finding| finding["confirmed"] == true), "{findings:#?}");
     assert_eq!(campaign.files("crashes").len(), findings.len());
@@ -42,7 +44,6 @@ fn one_bad_index_that_is_used_on_two_lines_is_one_finding() {
 }
 
 #[test]
-#[ignore = "being mended"]
 fn a_stack_smash_is_one_finding_in_the_function_with_the_buffer() {
     let mut ids = Vec::new();
     for flags in [["-fstack-protector-all", "-O1"], ["-fno-stack-protector", "-O1"], ["-fno-stack-protector", "-O0"]] {
@@ -67,7 +68,6 @@ fn aborts_of_a_static_stripped_program_are_told_apart() {
 }
 
 #[test]
-#[ignore = "being mended"]
 fn a_silent_panic_of_a_stripped_program_that_aborts_is_still_a_panic() {
     let flags = ["-Cstrip=symbols", "-Cpanic=abort", "--cfg=silent"];
     assert_eq!(
@@ -152,7 +152,6 @@ fn a_report_says_what_happened_and_its_line_replays_the_text_beside_it() {
 }
 
 #[test]
-#[ignore = "being mended"]
 fn minimize_leaves_only_what_the_bug_needs() {
     let campaign = Campaign::default();
     let (recorded, small) = (campaign.beside("recorded"), campaign.beside("small.txt"));
@@ -167,9 +166,9 @@ fn minimize_leaves_only_what_the_bug_needs() {
         [&result["before"]["messages"], &result["after"]["messages"], &result["confirmed"]],
         [&json!(4), &json!(2), &json!(true)]
     );
-    // The hello, and a size that has one byte left of its three.
+    // The hello as it was recorded, and a size that has one byte left of its three.
     let shown = ipcsnap(["show", "--json"]).arg(&small).exits(0).json();
-    assert_eq!(shown["messages"], json!(["010000000100000001", "020000000300000000d6"]));
+    assert_eq!(shown["messages"], json!(["08000000010000000100000000000000", "020000000300000000d6"]));
     ipcsnap(["replay"]).arg(&small).target(compile("faults")).arg("segv").exits(1).says("segv in write_null");
 }
 

@@ -1,4 +1,4 @@
-// Usage: files dots|absolute|link FOLDER. It serves the files in FOLDER/files, and guards against all ways out but one.
+// Usage: files dots|absolute|link|planted FOLDER. It serves FOLDER/files, and guards against all ways out but one.
 #include "broker.h"
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -51,6 +51,9 @@ int main(int argc, char **argv) {
     mode = argv[1];
     files = open("files", O_DIRECTORY);
     close(openat(files, "notes.txt", O_CREAT, 0600));
+    // A link that is there from the start, under a name that the program does not hold.
+    if (is("planted") && symlinkat("/etc", files, strrchr(folder, '/') + 1))
+        return 1;
     start_sender("stream", sender);
     for (struct message message; receive(&message);) {
         const char *text = text_of(&message);

@@ -27,7 +27,9 @@ impl Prepared {
         let (file, mut setup) = (read_sequence(path)?, setup.clone());
         setup.oracles.include(&file.oracle).map_err(|cause| Error::BadSequence { path: path.into(), cause })?;
         let scene = Scene::to_play(&setup, path, &file)?;
-        Ok(Self { launcher: Launcher::new(&setup, &scene), file, scene, setup })
+        let mut launcher = Launcher::new(&setup, &scene);
+        launcher.oracles = launcher.oracles.presuming().into();
+        Ok(Self { launcher, file, scene, setup })
     }
 
     pub fn play(&mut self, natively: bool) -> Result<Played> {

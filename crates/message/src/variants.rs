@@ -39,7 +39,8 @@ impl Protocol {
             }
             steps.extend((1..=opened).map(|connection| hang_up(round * opened + connection)));
         }
-        steps.extend([hang_up(0), Step::Advance { nanoseconds: GRACE_NANOSECONDS }]);
+        // The receiver first reads all that it has been sent.
+        steps.extend([Step::Advance { nanoseconds: 0 }, hang_up(0), Step::Advance { nanoseconds: GRACE_NANOSECONDS }]);
         let mut repeated = Sequence { steps };
         repeated.recount(sequence);
         if let Some(mut speaker) = self.speaker() {

@@ -1,12 +1,12 @@
 //! How much memory a process holds, read from outside. Only the difference between two figures means anything.
 //!
 //! Heaps grow in large steps, so glibc's chunks and AddressSanitizer's live bytes are counted one by one. Under
-//! any other allocator it is the mappings that count.
+//! any other allocator it is the mappings that count, and the words in them that are not zero.
 
 use std::ops::Range;
 
 use ipcsnap_sys::memory::Memory;
-use ipcsnap_sys::procfs::Map;
+use ipcsnap_sys::procfs::{self, Map};
 use ipcsnap_sys::{PAGE_SIZE, Pid};
 
 /// AddressSanitizer's shadow has a byte for every eight, at this offset. It ends where the program's memory goes on.
@@ -18,32 +18,44 @@ const LONGEST_HEADER: u64 = 16 << 10;
 const SMALLEST_CHUNK: u64 = 32;
 /// A larger mapping counts whole, unread.
 const MOST_READ: u64 = 1 << 30;
+const MOST_SCANNED: u64 = 64 << 20;
 
-pub(crate) fn bytes_in_use(tid: Pid, maps: &[Map]) -> u64 {
+/// The bytes in use, and those that are not zero in the mappings of an allocator that is not known.
+pub(crate) fn measure(tid: Pid, maps: &[Map]) -> (u64, u64) {
     let memory = Memory(tid);
     let maps = maps.iter().filter(|map| map.name.as_os_str() != "[stack]");
     if maps.clone().any(|map| map.end == SHADOW.end) {
         let own = maps.filter(|map| !SHADOW.contains(&map.start));
-        return own.map(|map| unpoisoned(memory, map.start..map.end).unwrap_or(map.end - map.start)).sum();
+        return (own.map(|map| unpoisoned(memory, map.start..map.end).unwrap_or(map.end - map.start)).sum(), 0);
     }
+    let brk = procfs::heap_start(tid).unwrap_or(0);
     let mut stretches: Vec<(Range<u64>, bool)> = Vec::new();
-    for map in maps {
+    for map in maps.clone() {
         let is_anonymous = map.inode == 0 && map.writable;
         match stretches.last_mut() {
             // Under the agent a heap grows by mappings of its own.
             Some((heap, true)) if is_anonymous && heap.end == map.start => heap.end = map.end,
-            _ => {
-                let is_heap = map.name.as_os_str() == "[heap]" || is_anonymous && map.start.is_multiple_of(ARENA);
-                stretches.push((map.start..map.end, is_heap));
-            }
+            _ if (map.start..map.end).contains(&brk) => stretches.push((brk..map.end, true)),
+            _ => stretches.push((map.start..map.end, is_anonymous && map.start.is_multiple_of(ARENA))),
         }
     }
+    let mut has_chunks = false;
     let used = |(range, is_heap): (Range<u64>, bool)| {
         let size = range.end - range.start;
         let bytes = (is_heap && size < MOST_READ).then(|| memory.bytes(range.start, size as usize).ok()).flatten();
-        bytes.and_then(|bytes| allocated(range.start, &bytes)).unwrap_or(size)
+        bytes.and_then(|bytes| allocated(range.start, &bytes)).inspect(|_| has_chunks = true).unwrap_or(size)
     };
-    stretches.into_iter().map(used).sum()
+    let total: u64 = stretches.into_iter().map(used).sum();
+    // What follows a file's mapping is its variables.
+    let pairs = maps.clone().zip(maps.skip(1)).filter(|(before, map)| before.inode == 0 || before.end != map.start);
+    let pools = pairs.map(|(_, map)| map).filter(|map| !has_chunks && map.inode == 0 && map.writable);
+    (total, pools.filter_map(|map| written(memory, map.start..map.end)).sum())
+}
+
+fn written(memory: Memory, range: Range<u64>) -> Option<u64> {
+    let length = Some(range.end - range.start).filter(|&length| length <= MOST_SCANNED)?;
+    let bytes = memory.bytes(range.start, length as usize).ok()?;
+    Some(8 * bytes.as_chunks::<8>().0.iter().filter(|word| **word != [0; 8]).count() as u64)
 }
 
 fn unpoisoned(memory: Memory, range: Range<u64>) -> Option<u64> {

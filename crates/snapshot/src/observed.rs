@@ -55,6 +55,8 @@ pub struct Held {
     pub descriptors: Vec<u32>,
     /// Allocated, or mapped where the allocator is not known.
     pub bytes: u64,
+    /// What such an allocator has written, and perhaps freed since: it tells of the most that was in use at once.
+    pub written: u64,
 }
 
 impl Observed {
@@ -64,7 +66,8 @@ impl Observed {
             self.areas = areas(tid);
         }
         if vigil.held {
-            self.held = Held { descriptors: descriptors(), bytes: heap::bytes_in_use(tid, &own_maps(tid)) };
+            let (bytes, written) = heap::measure(tid, &own_maps(tid));
+            self.held = Held { descriptors: descriptors(), bytes, written };
         }
     }
 }

@@ -132,6 +132,12 @@ impl Map {
     }
 }
 
+/// Where the heap of `brk` starts, whether or not it has been used.
+pub fn heap_start(pid: Pid) -> Option<u64> {
+    // It is field 47, and the third follows the name, which may hold anything.
+    text(path(pid, "stat")).ok()?.rsplit_once(')')?.1.split_whitespace().nth(47 - 3)?.parse().ok()
+}
+
 pub fn maps(pid: Pid) -> io::Result<Vec<Map>> {
     Ok(fs::read(path(pid, "maps"))?.split(|&byte| byte == b'\n').filter_map(Map::parse).collect())
 }

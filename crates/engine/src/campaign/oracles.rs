@@ -1,6 +1,6 @@
 //! When a campaign asks the oracles: for a run that the agent suspects, for each new entry, and for a sample.
 
-use ipcsnap_message::{Seed, Sequence};
+use ipcsnap_message::{Seed, Sequence, WordSource};
 
 use super::Campaign;
 use crate::oracle::{Inquiry, Oracle};
@@ -33,13 +33,20 @@ impl Campaign<'_> {
     pub(super) fn teach_oracles(&mut self) -> Result<()> {
         let recorded = self.seeds.iter().take(self.watching.recorded_seeds);
         let recorded = Vec::from_iter(recorded.map(|Seed { sequence, .. }| sequence.clone()));
+        self.executor.heed(self.executor.launcher.oracles.presuming())?;
         let timeout = self.executor.hang_timeout();
         let mut stage = Stage::Running(&mut self.executor, timeout);
         let oracles = stage.oracles().taught(&mut stage, &recorded)?;
         if oracles.is_on(Oracle::SharedMemory) {
             self.mutator.alter_shared_memory(self.watching.hands_out_descriptors);
         }
-        self.executor.heed(oracles)
+        self.executor.heed(oracles)?;
+        // No mutation would guess the name of a link that is already there, and the program does not hold it.
+        for link in self.executor.snapshot().links() {
+            self.mutator.dictionary.add(WordSource::Comparison, &link);
+            self.mutator.dictionary.add(WordSource::Comparison, &[&link[..], b"/x"].concat());
+        }
+        Ok(())
     }
 
     /// Plays `sequence` by itself, and deals with all that is wrong with it.

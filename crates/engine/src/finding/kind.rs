@@ -74,6 +74,10 @@ impl Kind {
         matches!(self, Self::Oracle(_))
     }
 
+    pub(crate) fn is_leak(&self) -> bool {
+        matches!(self, Self::Oracle(Oracle::DescriptorLeak | Oracle::MemoryLeak))
+    }
+
     fn by_sanitizer(name: &str) -> Self {
         match name {
             "SEGV" => Self::Segv,

@@ -116,15 +116,14 @@ impl Ledger {
     }
 
     pub fn position(&self, fault: &Fault) -> Option<usize> {
-        let mut findings = self.findings.iter();
-        if fault.kind == Kind::Hang {
-            let kind = fault.kind.to_string();
-            return findings
-                .position(|finding| finding.kind == kind && stack::is_same_loop(&finding.stack, &fault.functions));
-        }
         let key = (fault.id(), fault.site());
-        let is_same = |finding: &Finding| finding.family == key.0 && finding.site == key.1;
-        findings.position(is_same).or_else(|| self.aliases.get(&key).copied()).or_else(|| {
+        let is_same = |finding: &Finding| match fault.kind {
+            Kind::Hang => {
+                finding.kind == fault.kind.to_string() && stack::is_same_loop(&finding.stack, &fault.functions)
+            }
+            _ => finding.family == key.0 && finding.site == key.1,
+        };
+        self.findings.iter().position(is_same).or_else(|| self.aliases.get(&key).copied()).or_else(|| {
             let is_spent = fault.is_wild && self.wild_ones >= MAX_WILD;
             self.findings.iter().position(|finding| is_spent && finding.impact == Impact::STACK_SMASH.name)
         })
@@ -141,7 +140,10 @@ impl Ledger {
             }
             _ if finding.messages.last() != messages.last() => false,
             Impact::STACK_SMASH => finding.impact == fault.impact.name && (fault.is_wild || finding.damaged_stack),
-            _ => finding.family == id && !fault.is_pinpointed(),
+            _ if fault.is_pinpointed() || fault.kind.is_oracle() && finding.family != id => false,
+            // An overrun may reach the function's own variables first.
+            _ if finding.impact == Impact::STACK_SMASH.name => finding.function.as_deref() == fault.function(),
+            _ => finding.family == id,
         };
         self.position(fault).or_else(|| self.findings.iter().position(is_kin))
     }

@@ -7,7 +7,7 @@ use ipcsnap_message::{Minimizer, Protocol, Seed, Sequence, Step};
 use super::{Fault, Impact, Kind};
 use crate::Result;
 use crate::executor::Executor;
-use crate::oracle::{Inquiry, Oracle};
+use crate::oracle::Inquiry;
 use crate::stage::Stage;
 
 const HANG_SAMPLES: usize = 6;
@@ -64,7 +64,8 @@ impl<'a> Reducer<'a> {
         if let Some((smash, overrun)) = self.as_plain_smash(&fault, &minimizer.best)? {
             (fault, sequences, minimizer.best) = (smash, vec![overrun.clone()], overrun);
         }
-        for pass in 1..=effort.passes {
+        // Each try at a leak is hundreds of runs.
+        for pass in 1..=effort.passes - usize::from(fault.kind.is_leak()) {
             let before = minimizer.best.clone();
             self.run(&fault, &mut minimizer, Minimizer::simplify, effort.bytes)?;
             if minimizer.best == before || pass == effort.passes {
@@ -160,8 +161,8 @@ impl<'a> Reducer<'a> {
         let timeout = if fault.kind == Kind::Hang { self.short_timeout } else { self.executor.hang_timeout() };
         let examined = Stage::Running(self.executor, timeout).examine(sequence, Inquiry::about(&fault.kind))?;
         // What a leak is put down to is only sure once all else is gone.
-        let is_leak = matches!(fault.kind, Kind::Oracle(Oracle::DescriptorLeak | Oracle::MemoryLeak));
-        let is_same = |other: &Fault| if is_leak { other.kind == fault.kind } else { fault.is_same_bug(other) };
+        let is_same =
+            |other: &Fault| if fault.kind.is_leak() { other.kind == fault.kind } else { fault.is_same_bug(other) };
         Ok(examined.and_then(|(_, faults)| faults.into_iter().find(is_same)))
     }
 }

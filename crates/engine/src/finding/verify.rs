@@ -46,8 +46,10 @@ pub fn verify(
 }
 
 fn bears_out(fault: &Fault, sequence: &Sequence, launcher: &Launcher, natively: bool) -> Option<Report> {
-    let examined =
-        Stage::new(launcher, natively).and_then(|mut stage| stage.examine(sequence, Inquiry::about(&fault.kind)));
+    // The snapshot has shown that a leak has no end, and the kernel need only show that it grows.
+    let is_known = |fault: &Fault| natively && fault.kind.is_leak();
+    let inquiry = Inquiry { is_known: &is_known, ..Inquiry::about(&fault.kind) };
+    let examined = Stage::new(launcher, natively).and_then(|mut stage| stage.examine(sequence, inquiry));
     let (report, faults) =
         examined.inspect_err(|error| tracing::warn!("a finding could not be checked: {error}")).ok()??;
     faults.iter().any(|other| fault.is_borne_out_by(other)).then_some(report)

@@ -1,6 +1,6 @@
 //! What the receiver does with the recorded messages, which is taken to be right.
 
-use ipcsnap_message::Sequence;
+use ipcsnap_message::{Descriptor, Sequence};
 use ipcsnap_snapshot::watch::Act;
 
 use super::said::Said;
@@ -21,12 +21,17 @@ pub struct Baseline {
     pub confines_names: bool,
     /// It puts words from messages into a script of its own, so it is not meant to run just any command.
     pub fills_in_scripts: bool,
+    /// The memory that it is passed is sealed, so it is not meant to trust the sender with it.
+    pub seals_memory: bool,
 }
 
 impl Baseline {
-    pub fn learn(stage: &mut Stage, recorded: &[Sequence]) -> Result<Self> {
-        let mut baseline = Self::default();
-        for sequence in recorded.iter().take(MOST_CONVERSATIONS) {
+    /// Paths and programs are learnt only if it `plays` them.
+    pub fn learn(stage: &mut Stage, recorded: &[Sequence], plays: bool) -> Result<Self> {
+        let is_sealed = |one: &Descriptor| matches!(one, Descriptor::Memfd { seals, .. } if *seals as i32 & libc::F_SEAL_SHRINK != 0);
+        let seals_memory = recorded.iter().flat_map(Sequence::sends).flat_map(|send| &send.descriptors).any(is_sealed);
+        let mut baseline = Self { seals_memory, ..Self::default() };
+        for sequence in recorded.iter().take(if plays { MOST_CONVERSATIONS } else { 0 }) {
             let Some(report) = stage.play(sequence)? else { continue };
             let said = Said::of(sequence, &report);
             report.observed.events.iter().for_each(|event| baseline.note(&event.act, &said));

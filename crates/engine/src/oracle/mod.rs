@@ -27,7 +27,7 @@ pub struct Oracles {
     protocol: Protocol,
     /// Whether a sequence means the same on a new connection as on the channel.
     reconnects: bool,
-    /// `None` until it is learnt. Till then no folder is taken to be the receiver's, and every default is on.
+    /// `None` while it is being learnt: no folder is taken to be the receiver's, and every default is on.
     baseline: Option<Baseline>,
 }
 
@@ -57,26 +57,36 @@ struct Case<'a, 'b> {
     inquiry: Inquiry<'a>,
     sequence: &'a Sequence,
     report: &'a Report,
-    said: Said<'a>,
+    said: Said,
 }
 
 impl Oracles {
     pub(crate) fn new(choice: &Choice, scene: &Scene) -> Self {
         let reconnects = scene.protocol.transport().listening && scene.after == 0;
-        Self { choice: choice.clone(), protocol: scene.protocol.clone(), reconnects, baseline: None }
+        Self {
+            choice: choice.clone(),
+            protocol: scene.protocol.clone(),
+            reconnects,
+            baseline: Some(Baseline::default()),
+        }
+    }
+
+    /// With every default on, until they are [`taught`](Self::taught).
+    pub(crate) fn presuming(&self) -> Self {
+        Self { baseline: None, ..self.clone() }
     }
 
     /// Plays the recorded sequences, to see what the receiver does when it is spoken to honestly.
     pub(crate) fn taught(&self, stage: &mut Stage, recorded: &[Sequence]) -> Result<Self> {
-        let needs_it = self.is_on(Oracle::PathEscape) || self.is_on(Oracle::CommandInjection);
-        Ok(Self { baseline: Some(Baseline::learn(stage, if needs_it { recorded } else { &[] })?), ..self.clone() })
+        let plays = self.is_on(Oracle::PathEscape) || self.is_on(Oracle::CommandInjection);
+        Ok(Self { baseline: Some(Baseline::learn(stage, recorded, plays)?), ..self.clone() })
     }
 
     pub(crate) fn is_on(&self, oracle: Oracle) -> bool {
         let by_default = match oracle {
             Oracle::PathEscape => self.baseline.as_ref().is_none_or(|baseline| baseline.confines_names),
             Oracle::CommandInjection => self.baseline.as_ref().is_none_or(|baseline| baseline.fills_in_scripts),
-            Oracle::SharedMemory => true,
+            Oracle::SharedMemory => self.baseline.as_ref().is_none_or(|baseline| baseline.seals_memory),
             Oracle::Rule => return !self.choice.rules.is_empty(),
             Oracle::AddressLeak | Oracle::DescriptorLeak | Oracle::MemoryLeak => false,
         };

@@ -1,19 +1,30 @@
 //! All that the sender has said in a run, to tell what in the receiver's doings may have come from there.
 
-use ipcsnap_message::{Descriptor, Sequence};
+use ipcsnap_message::{Descriptor, Send, Sequence};
 use ipcsnap_snapshot::Report;
 use ipcsnap_snapshot::watch::contains;
+
+use crate::translate::reference;
 
 /// So much of a text is quoted in a finding.
 const QUOTED_BYTES: usize = 200;
 
-pub struct Said<'a>(Vec<&'a [u8]>);
+pub struct Said(Vec<Vec<u8>>);
 
-impl<'a> Said<'a> {
-    pub fn of(sequence: &'a Sequence, report: &'a Report) -> Self {
+impl Said {
+    pub fn of(sequence: &Sequence, report: &Report) -> Self {
+        let as_sent = |send: &Send| {
+            let mut bytes = send.bytes.clone();
+            for copied in &send.references {
+                reference(copied)
+                    .apply(report.replies.get(copied.reply as usize).map_or(&[], Vec::as_slice), &mut bytes);
+            }
+            bytes
+        };
         let contents = sequence.sends().flat_map(|send| &send.descriptors).filter_map(Descriptor::content);
-        let messages = sequence.sends().map(|send| &send.bytes).chain(&report.sent).map(Vec::as_slice);
-        Self(messages.chain(contents).collect())
+        // As one stream, since the receiver may cut it elsewhere than the sender did.
+        let streams = [sequence.sends().flat_map(as_sent).collect(), report.sent.concat()];
+        Self(streams.into_iter().chain(contents.map(<[u8]>::to_vec)).collect())
     }
 
     pub fn holds(&self, text: &[u8]) -> bool {
@@ -34,8 +45,8 @@ pub fn quoted(text: &[u8]) -> String {
 }
 
 #[cfg(test)]
-impl<'a> Said<'a> {
-    pub fn text(text: &'a str) -> Self {
-        Self(vec![text.as_bytes()])
+impl Said {
+    pub fn text(text: &str) -> Self {
+        Self(vec![text.into()])
     }
 }

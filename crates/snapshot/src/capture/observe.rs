@@ -1,8 +1,13 @@
 //! The engine's side of the agent's sieve: what to watch for, what was seen, and the stops that are deliberate.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
 use ipcsnap_agent::abi::ring::{self, Answer, Command};
 use ipcsnap_agent::abi::watch::{self, KnownStop};
 use ipcsnap_sys::memory::Memory;
+use ipcsnap_sys::procfs;
 
 use super::{Snapshot, link};
 use crate::observed::areas;
@@ -11,6 +16,8 @@ use crate::{Area, End, Error, Event, Observed, Report, Result, Vigil};
 
 /// Further ones are still counted, but each of their runs interrupts its batch.
 const MOST_KNOWN_STOPS: usize = 4096;
+/// Of one folder.
+const MOST_ENTRIES: usize = 4096;
 
 impl Snapshot {
     /// For all later runs.
@@ -42,6 +49,19 @@ impl Snapshot {
 
     pub fn areas(&self) -> Vec<Area> {
         areas(self.target.thread)
+    }
+
+    /// The names of the symbolic links in the folders that are watched.
+    pub fn links(&self) -> Vec<Vec<u8>> {
+        let root = procfs::path(self.target.thread, "root").into_os_string();
+        let inside = |folder: Vec<u8>| PathBuf::from(OsString::from_vec([root.as_encoded_bytes(), &folder].concat()));
+        let folders = self.vigil.watch_in(&self.target.private).folders.into_iter().map(inside);
+        let entries =
+            folders.flat_map(|folder| folder.read_dir()).flat_map(|entries| entries.take(MOST_ENTRIES)).flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let mut names = Vec::from_iter(links.map(|link| link.file_name().into_vec()));
+        names.sort();
+        names
     }
 
     fn tell(&mut self, command: &Command) -> Result<()> {

@@ -57,7 +57,7 @@ impl Replay {
 
     pub(super) fn observe_return(&mut self, thread: &Stopped, result: i64, process: ProcessId) -> io::Result<()> {
         let interest = self.vigil.watch.interest;
-        if interest.descriptors && process == self.receiver {
+        if interest.descriptors && process == self.receiver && self.observed.events.len() < MOST_EVENTS {
             let before = std::mem::replace(&mut self.descriptors, descriptors(thread.tid()));
             for fd in self.descriptors.clone().into_iter().filter(|fd| before.binary_search(fd).is_err()) {
                 self.note_act(thread, Act::Opened { fd })?;
