@@ -80,6 +80,7 @@ fn a_peers_summary_cannot_name_a_file_outside_its_shelves() {
     let mut summary: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     (summary["findings"][0]["file"], summary["findings"][0]["confirmed"]) = (json!("../victim"), json!(false));
     fs::write(&path, summary.to_string()).unwrap();
+    assert_eq!(ipcsnap(["report", "--json"]).arg(campaign.folder()).exits(0).json()["findings"], json!([]));
     campaign.find("").target(compile("faults")).arg("segv").exits(1);
     assert!(campaign.only_finding()["file"].as_str().unwrap().starts_with("default/crashes/"));
     assert_eq!(fs::read(victim).unwrap(), b"mine");

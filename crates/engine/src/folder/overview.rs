@@ -1,7 +1,7 @@
 //! One summary over all the jobs in a campaign folder.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::{SUMMARY, Summary, instances, summary_of, unix_time, write_summary};
 use crate::{Error, Finding, Result};
@@ -60,6 +60,9 @@ pub fn overall_summary(root: &Path) -> Result<Summary> {
 
 fn summaries<'a>(root: &Path, names: impl Iterator<Item = &'a String>) -> Vec<Summary> {
     let mut summaries = Vec::from_iter(names.filter_map(|name| summary_of(root, name)?.ok()));
+    // A summary may come from another machine, and `report` shows the files that it names.
+    let is_within = |file: &str| Path::new(file).components().all(|part| matches!(part, Component::Normal(_)));
+    summaries.iter_mut().for_each(|summary| summary.findings.retain(|finding| is_within(&finding.file)));
     for summary in summaries.iter_mut().filter(|summary| unix_time().abs_diff(summary.progress.updated) > SILENCE) {
         summary.jobs.iter_mut().for_each(|job| job.running = false);
     }

@@ -1,5 +1,7 @@
 //! Fuzzing every night: regression tests, SARIF, `distill`, rebuilds, and a config in the repository.
 
+mod clusterfuzz;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
