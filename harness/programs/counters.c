@@ -197,8 +197,10 @@ static void count_in_shared_memory(int passed) {
     // What the sender passes is new in each message, unless it has passed back something of ours.
     char *theirs = passed < 0 || size_of(passed) < 8 ? MAP_FAILED : mmap(NULL, PAGE, RW, MAP_SHARED, passed, 0);
     if (theirs != MAP_FAILED) {
-        agree("memory that the sender passed", seen + !memcmp(theirs, "\xf3spoilt\x9d", 8));
-        memcpy(theirs, "\xf3spoilt\x9d", 8);
+        // The fuzzer would learn a mark that is compared as it is, and pass memory that has it already.
+        static volatile uint64_t mark = 0xf3a1c89d07e6b592, scrambler = 0x9e3779b97f4a7c15;
+        agree("memory that the sender passed", seen + (*(uint64_t *)theirs * scrambler == mark * scrambler));
+        *(uint64_t *)theirs = mark;
     }
 }
 

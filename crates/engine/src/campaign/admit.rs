@@ -68,8 +68,11 @@ impl Campaign<'_> {
                 .map(Box::new)
                 .map_or_else(|| Ok(campaign.states.shows(table, feature, candidate, &report)), Err))
         })?;
+        if !self.states.admit(self.executor.state_table(), feature, &trimmed) {
+            return Ok(());
+        }
         let Some(measured) = self.measure(trimmed, Some(newcomer.parent))? else { return Ok(()) };
-        (self.stage, self.states.admitted) = ("state", self.states.admitted + 1);
+        self.stage = "state";
         self.admit(measured, newcomer.parent)
     }
 

@@ -167,6 +167,7 @@ impl Campaign<'_> {
         let sites = self.timed(|campaign| campaign.executor.sites_in(blocks));
         let Some(log) = self.compare(std::slice::from_ref(sequence), &sites, parent)?.pop() else { return Ok(()) };
         self.solver.spend(COST_OF_STUDY * log.len() as u64);
+        let new_checks = self.timed(|campaign| campaign.solver.sites.new_checks(&campaign.mutator, sequence, &log));
         let patience = 1 + (1 + self.queue.turns() / 64).ilog2();
         let (attempts, candidates): (Vec<Attempt>, Vec<Sequence>) = self.timed(|campaign| {
             let attempts = campaign.solver.sites.attempts(&mut campaign.mutator, sequence, &log, patience);
@@ -192,34 +193,40 @@ impl Campaign<'_> {
             if equal_at(attempt.site, after) > before {
                 self.solver.sites.note_success(attempt);
                 self.mutator.remember(&candidates[index], &attempt.spot, &attempt.wish);
-                let is_unrewarded = is_first && attempt.is_constant && !kept.contains(&index);
-                self.follow_up(&candidates[index], attempt, is_unrewarded, parent)?;
+                let has_climbed = !attempt.is_constant
+                    && self.try_climbing(&candidates[index], attempt.site, attempt.spot.step, parent)?;
+                // If no branch showed it, it may be one half of a condition.
+                if is_first && attempt.is_sure() && !has_climbed && !kept.contains(&index) {
+                    self.stage = "compare";
+                    self.admit_deep(candidates[index].clone(), parent)?;
+                }
             }
         }
-        self.repair_and_play(candidates, Some(logs), parent)
+        self.repair_and_play(candidates, Some(logs), parent)?;
+        new_checks.iter().try_for_each(|(site, spot)| self.try_climbing(sequence, *site, spot.step, parent).map(drop))
     }
 
-    /// A comparison has been made equal. If no branch showed it, it may be one half of a condition.
-    fn follow_up(&mut self, sequence: &Sequence, attempt: &Attempt, is_unrewarded: bool, parent: usize) -> Result<()> {
-        if is_unrewarded && attempt.is_sure() {
-            return self.admit_deep(sequence.clone(), parent);
+    /// The message at `step` passes the check at `site`. Returns whether that has led to an entry.
+    fn try_climbing(&mut self, sequence: &Sequence, site: Site, step: usize, parent: usize) -> Result<bool> {
+        let (climbs, record) = self.solver.climbs.get(&site).copied().unwrap_or((0, 1));
+        if climbs >= CLIMBS_PER_SITE * (1 + (1 + self.queue.turns() / 1024).ilog2()) {
+            return Ok(false);
         }
-        let (climbs, record) = self.solver.climbs.get(&attempt.site).copied().unwrap_or_default();
-        if attempt.is_constant || climbs >= CLIMBS_PER_SITE * (1 + (1 + self.queue.turns() / 1024).ilog2()) {
-            return Ok(());
+        let (top, steps) = self.climb(sequence.clone(), step, parent)?;
+        self.solver.climbs.insert(site, (climbs + 1, record.max(steps)));
+        if steps > record {
+            self.admit_deep(top, parent)?;
         }
-        let (top, steps) = self.climb(sequence.clone(), attempt, parent)?;
-        self.solver.climbs.insert(attempt.site, (climbs + 1, record.max(steps)));
-        if steps > record.max(1) { self.admit_deep(top, parent) } else { Ok(()) }
+        Ok(steps > record)
     }
 
     /// Where one comparison decides again and again, as for each byte of a keyword or each message of a ritual, no
     /// new block marks progress. So this goes on for as long as substitutions make more checks pass. Returns the last
     /// sequence that did, and how many substitutions that took.
-    fn climb(&mut self, mut top: Sequence, first: &Attempt, parent: usize) -> Result<(Sequence, usize)> {
+    fn climb(&mut self, mut top: Sequence, mut step: usize, parent: usize) -> Result<(Sequence, usize)> {
         let checks = Vec::from_iter(self.solver.sites.checks());
         let passed = |log: &[Compared]| log.iter().filter(|compared| is_equal(compared)).count();
-        let (mut sequence, mut step, mut steps, mut idle_steps) = (top.clone(), first.spot.step, 0, 0);
+        let (mut sequence, mut steps, mut idle_steps) = (top.clone(), 0, 0);
         let mut log = self.compare(std::slice::from_ref(&sequence), &checks, parent)?.pop().unwrap_or_default();
         while steps < LONGEST_CLIMB && !self.is_over() {
             let repairs = self.timed(|campaign| campaign.solver.sites.repairs(&campaign.mutator, &sequence, &log));
@@ -241,10 +248,7 @@ impl Campaign<'_> {
                 break;
             }
             self.stage = "climb";
-            // What lies beyond is found sooner from the entry.
-            if !self.play_all(std::slice::from_ref(&sequence), parent)?.kept.is_empty() && steps > 1 {
-                return Ok((top, 0));
-            }
+            self.play_all(std::slice::from_ref(&sequence), parent)?;
         }
         Ok((top, steps))
     }

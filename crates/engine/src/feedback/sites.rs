@@ -110,6 +110,21 @@ impl Sites {
         }
     }
 
+    /// Notes the checks that `sequence` passes and that were not known, and returns those of a wide value.
+    pub fn new_checks(&mut self, mutator: &Mutator, sequence: &Sequence, log: &[Compared]) -> Vec<(Site, Spot)> {
+        let mut found = Vec::new();
+        for executions in grouped(log).into_iter().rev().filter(|executions| !is_counting(executions)) {
+            let last = executions[executions.len() - 1];
+            if !is_constant(last) && is_equal(last) && !self.checks.contains_key(&last.site) {
+                let spots = as_it_is(last).map(|wish| mutator.locate(sequence, last.message as usize, &wish));
+                let spot = spots.into_iter().flatten().find(Spot::is_in_place).filter(|spot| spot.evidence >= FAIR);
+                self.checks.extend(spot.clone().map(|spot| (last.site, spot)));
+                found.extend(spot.filter(|spot| spot.evidence >= GOOD).map(|spot| (last.site, spot)));
+            }
+        }
+        found
+    }
+
     /// The substitutions in `sequence` that have not been tried, the likeliest first. `patience` scales the guesses.
     pub fn attempts(
         &mut self,
@@ -125,16 +140,6 @@ impl Sites {
             let (last, message) = (executions[executions.len() - 1], executions[0].message as usize);
             let Some(message_type) = message.checked_sub(1).and_then(|index| types.get(index)) else { continue };
             let (site, is_constant) = (last.site, is_constant(last));
-            if !is_constant && is_equal(last) && !self.checks.contains_key(&site) {
-                let spots = as_it_is(last).map(|wish| mutator.locate(sequence, message, &wish)).unwrap_or_default();
-                self.checks.extend(
-                    spots
-                        .into_iter()
-                        .find(Spot::is_in_place)
-                        .filter(|spot| spot.evidence >= FAIR)
-                        .map(|spot| (site, spot)),
-                );
-            }
             let (seen, is_switch) = (self.knowledge[&site].outcomes, matches!(last.test, Test::Switch { .. }));
             // A wide constant may mean something else in each type of message.
             let is_wide = matches!(last.operands, Operands::Integers { values, .. } if values.iter().all(|value| (1 << 16..!0 << 16).contains(value)));

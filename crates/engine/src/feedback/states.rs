@@ -18,11 +18,11 @@ use crate::queue::Entry;
 const MOST_VALUES: usize = 12;
 const TURNS_OF_WAITING: u64 = 24;
 const MOST_WAITING: usize = 256;
-/// Entries that are kept for a state alone: so many, and one more for every few others. A quarter may be not telling.
-const ALLOWANCE: usize = 96;
+/// Entries that are kept for a state alone: so many, and one more for every few others. As many are kept for an order.
+const ALLOWANCE: usize = 48;
 /// So many of the seeds' replies are compared with each new one.
 const MOST_USUAL: usize = 256;
-const ENTRIES_PER_STATE: usize = 2;
+const ENTRIES_PER_STATE: usize = 4;
 
 type Table = [u8; SIZE];
 /// The kind of each message that was read, and the head of its reply.
@@ -59,7 +59,10 @@ pub struct States {
     /// The features of the entries; `None` since a mask has changed.
     held: Option<HashSet<Feature>>,
     waiting: VecDeque<Newcomer>,
-    pub admitted: usize,
+    /// How many entries have been kept for a state, and for an order.
+    admitted: [usize; 2],
+    /// Of the former, those that are one failing message.
+    errors: usize,
 }
 
 fn features(table: &Table, exchanges: &Exchanges) -> Vec<(usize, Feature)> {
@@ -79,7 +82,8 @@ impl States {
             prepared: vec![Vec::new(); KINDS],
             held: None,
             waiting: VecDeque::new(),
-            admitted: 0,
+            admitted: [0; 2],
+            errors: 0,
         }
     }
 
@@ -171,13 +175,11 @@ impl States {
     /// One that has waited and still is new, with its new feature. There is room for it in the queue.
     pub fn next_newcomer(&mut self, table: &mut Table, turn: u64) -> Option<(Newcomer, Feature)> {
         self.waiting.front().filter(|first| first.since + 2 * TURNS_OF_WAITING <= turn || self.held.is_some())?;
-        let allowance = ALLOWANCE + self.entries.len().saturating_sub(self.admitted) / ENTRIES_PER_STATE;
+        let allowance = self.allowance();
         while let Some(newcomer) = self.waiting.pop_front_if(|first| first.since + TURNS_OF_WAITING <= turn) {
             self.see(table, &newcomer.exchanges, false);
             let admitted = self.admitted;
-            let has_room = |feature: &Feature| {
-                admitted < if feature.is_order || feature.is_telling(table) { allowance } else { allowance / 4 }
-            };
+            let has_room = |feature: &Feature| admitted[usize::from(feature.is_order)] < allowance;
             let held = self.held(table);
             let new = features(table, &newcomer.exchanges).into_iter().map(|(_, feature)| feature);
             if let Some(feature) = new.filter(|new| !held.contains(new)).filter(has_room).min_by_key(|new| new.is_order)
@@ -186,6 +188,19 @@ impl States {
             }
         }
         None
+    }
+
+    fn allowance(&self) -> usize {
+        ALLOWANCE + self.entries.len().saturating_sub(self.admitted.iter().sum()) / ENTRIES_PER_STATE
+    }
+
+    /// For a newcomer that has been trimmed. False if it is one more error than there is room for.
+    pub fn admit(&mut self, table: &Table, feature: Feature, trimmed: &Sequence) -> bool {
+        let is_error = !feature.is_order && !feature.is_telling(table) && trimmed.sends().nth(1).is_none();
+        let is_admitted = !is_error || self.errors < self.allowance() / 4;
+        self.errors += usize::from(is_admitted && is_error);
+        self.admitted[usize::from(feature.is_order)] += usize::from(is_admitted);
+        is_admitted
     }
 
     pub fn shows(&self, table: &Table, feature: Feature, sequence: &Sequence, report: &Report) -> bool {

@@ -36,6 +36,8 @@ pub struct Spot {
     pub(super) coding: Coding,
     /// The bytes after `range` in its message.
     pub(super) after: usize,
+    /// Its message is not the one that was being handled.
+    is_earlier: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,7 @@ impl Spot {
         (
             self.range.start,
             self.after,
+            self.is_earlier,
             std::mem::discriminant(&self.coding),
             matches!(self.coding, Coding::Number(format) if format.is_big_endian()),
         )
@@ -152,7 +155,7 @@ impl Mutator {
             {
                 let (evidence, after) =
                     (if is_current { evidence + 6 } else { evidence }, send.bytes.len().saturating_sub(range.end));
-                spots.push(Spot { step, evidence, range, coding, after });
+                spots.push(Spot { step, evidence, range, coding, after, is_earlier: !is_current });
             }
         }
         spots.sort_by_key(|spot| std::cmp::Reverse((spot.evidence, spot.step)));
