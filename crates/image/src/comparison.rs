@@ -123,6 +123,11 @@ fn read(instruction: &Instruction, before: &[Instruction], after: &[Instruction]
         || after.iter().take(2 * LOOK_AHEAD).any(|one| matches!(one.mnemonic(), Mnemonic::Ptest | Mnemonic::Vptest));
     let condition = next_flags.map_or(ConditionCode::None, Instruction::condition_code);
     let is_ordered = !matches!(condition, ConditionCode::None | ConditionCode::e | ConditionCode::ne);
+    // A divisor is as good as compared with zero.
+    if matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv) {
+        let operands = [operand(instruction, 0)?, Operand::Constant { value: 0 }];
+        return Some((Test::Integers { bias: 0, is_ordered: false }, operands, width(instruction, 0)));
+    }
     let (test, first) = match instruction.mnemonic() {
         Cmp => (Test::Integers { bias: bias_of(instruction.op0_register(), before), is_ordered }, 0),
         Sub if next_flags.is_some_and(decides) => (Test::Integers { bias: 0, is_ordered }, 0),
@@ -137,11 +142,14 @@ fn read(instruction: &Instruction, before: &[Instruction], after: &[Instruction]
         _ => return None,
     };
     let operands = [operand(instruction, first)?, operand(instruction, first + 1)?];
-    let width = match instruction.op_kind(first) {
-        OpKind::Register => instruction.op_register(first).size().min(16),
-        _ => instruction.memory_size().size(),
-    };
-    (operands[0] != operands[1]).then_some((test, operands, width as u8))
+    (operands[0] != operands[1]).then(|| (test, operands, width(instruction, first)))
+}
+
+fn width(instruction: &Instruction, index: u32) -> u8 {
+    match instruction.op_kind(index) {
+        OpKind::Register => instruction.op_register(index).size().min(16) as u8,
+        _ => instruction.memory_size().size() as u8,
+    }
 }
 
 fn is_joined(instruction: &Instruction, after: &[Instruction]) -> bool {

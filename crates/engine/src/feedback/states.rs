@@ -63,6 +63,8 @@ pub struct States {
     admitted: [usize; 2],
     /// Of the former, those that are one failing message.
     errors: usize,
+    /// The next entry is a newcomer.
+    is_admitting: bool,
 }
 
 fn features(table: &Table, exchanges: &Exchanges) -> Vec<(usize, Feature)> {
@@ -83,7 +85,7 @@ impl States {
             held: None,
             waiting: VecDeque::new(),
             admitted: [0; 2],
-            errors: 0,
+            errors: 0, is_admitting: false,
         }
     }
 
@@ -133,7 +135,9 @@ impl States {
     /// For a sequence that enters the queue. Returns whether its last state is telling.
     pub fn hold(&mut self, table: &mut Table, entry: &Entry, replies: &[Vec<u8>]) -> bool {
         let exchanges = self.exchanges(&entry.sequence, replies, entry.messages_read);
-        for (kind, head) in &exchanges {
+        // Or each made-up type that was kept for its reply would bring states of its own.
+        let is_for_a_state = std::mem::take(&mut self.is_admitting);
+        for (kind, head) in exchanges.iter().filter(|_| !is_for_a_state) {
             if std::mem::replace(&mut table[ALIASES + usize::from(*kind)], *kind) != *kind {
                 self.held = None;
             }
@@ -198,6 +202,7 @@ impl States {
     pub fn admit(&mut self, table: &Table, feature: Feature, trimmed: &Sequence) -> bool {
         let is_error = !feature.is_order && !feature.is_telling(table) && trimmed.sends().nth(1).is_none();
         let is_admitted = !is_error || self.errors < self.allowance() / 4;
+        self.is_admitting = is_admitted;
         self.errors += usize::from(is_admitted && is_error);
         self.admitted[usize::from(feature.is_order)] += usize::from(is_admitted);
         is_admitted

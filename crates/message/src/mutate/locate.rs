@@ -13,6 +13,8 @@ use crate::sequence::{Descriptor, Send, Sequence};
 const EARLIER_MESSAGES: usize = 8;
 /// Of a message or of a descriptor's content.
 const SEARCHED_BYTES: usize = 8192;
+/// So many bytes of a keyword may be right already.
+const CHANCE_MATCHES: usize = 3;
 const MOST_MATCHES: usize = 64;
 /// A size that is compared may leave out a header of up to this many bytes.
 const LONGEST_HEADER: u64 = 32;
@@ -75,9 +77,9 @@ impl Spot {
         matches!(self.coding, Coding::Number(_) | Coding::Hexadecimal | Coding::Overwritten)
     }
 
-    /// Whether it is where `other` was in its own message, or right after that.
+    /// Whether it is where `other` was in its own message, or just after that.
     fn is_like(&self, other: &Self) -> bool {
-        let is_there = [other.range.start, other.range.end].contains(&self.range.start) || self.after == other.after;
+        let is_there = (other.range.start..=other.range.end + CHANCE_MATCHES).contains(&self.range.start) || self.after == other.after;
         // A field seems as wide as the values that were compared.
         let are_alike = match (self.coding, other.coding) {
             (Coding::Number(one), Coding::Number(other)) => one.is_fixed() == other.is_fixed(),
