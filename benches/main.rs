@@ -3,6 +3,7 @@
 mod afl;
 mod cases;
 mod ipcsnap;
+mod prefix;
 mod programs;
 mod protocols;
 mod rig;
@@ -34,6 +35,8 @@ enum Case {
     Suite,
     /// Stock programs, against forking each for each run
     Programs,
+    /// Prefix snapshots, against playing the same runs whole
+    Prefix,
     /// Two jobs against one
     Jobs,
     /// `distill` and `report` on 10,000 sequences
@@ -81,6 +84,7 @@ fn main() -> Result<()> {
             Case::Reset => cases::reset(&rig)?,
             Case::BuiltIns => protocols::built_ins(&rig)?,
             Case::Description => protocols::description(&rig)?,
+            Case::Prefix => prefix::run(&rig)?,
             Case::Jobs => scale::jobs(&rig)?,
             Case::Corpus => scale::corpus(&rig)?,
             Case::Suite => suite::run(&rig, &arguments.suite)?,

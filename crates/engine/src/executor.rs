@@ -1,17 +1,17 @@
-//! A snapshot that outlives the loss of its target, and the batches that it plays.
+//! A snapshot that outlives the loss of its target.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use ipcsnap_message::{Protocol, Sequence, Step};
+use ipcsnap_message::Sequence;
 use ipcsnap_snapshot::{self as snapshot, Block, Notable, Report, Snapshot, Trace};
 use ipcsnap_snapshot::{Comparisons, Site, states};
 
+use crate::batch::Batch;
 use crate::feedback::kinds;
 use crate::oracle::Oracles;
 use crate::setup::Launcher;
-use crate::translate;
 use crate::{Error, Result};
 
 /// So many losses, each within `QUIET_RUNS` of the one before, end the campaign.
@@ -19,59 +19,6 @@ const MAX_LOSSES: u32 = 10;
 const QUIET_RUNS: u64 = 1000;
 /// So many mutants, and all that probes see of them, fit in the ring.
 const COMPARED_AT_ONCE: usize = 8;
-
-/// Sequences to be played in order. Their buffers are used again by the next batch.
-pub struct Batch {
-    protocol: Protocol,
-    sequences: Vec<Sequence>,
-    unplayed: Range<usize>,
-    /// The program of the steps that all the sequences begin with, if it is worth a snapshot, and their number.
-    prefix: Vec<u8>,
-    shared_steps: usize,
-    /// Whether the snapshot may hold another batch, and another prefix.
-    is_new: bool,
-    has_new_prefix: bool,
-}
-
-impl Batch {
-    pub fn new(protocol: &Protocol) -> Self {
-        let (sequences, unplayed, prefix) = Default::default();
-        Self {
-            protocol: protocol.clone(),
-            sequences,
-            unplayed,
-            prefix,
-            shared_steps: 0,
-            is_new: true,
-            has_new_prefix: true,
-        }
-    }
-
-    pub fn share_prefix(&mut self, steps: &[Step]) {
-        translate::write_steps(steps, &mut self.prefix);
-        (self.shared_steps, self.has_new_prefix) = (steps.len(), true);
-    }
-
-    pub fn refill(&mut self, count: usize, fill: impl FnMut(&mut Sequence)) {
-        if self.sequences.len() < count {
-            self.sequences.resize_with(count, Sequence::default);
-        }
-        self.sequences[..count].iter_mut().for_each(fill);
-        (self.unplayed, self.is_new) = (0..count, true);
-    }
-
-    pub fn first(&self) -> Option<&Sequence> {
-        self.sequences.first()
-    }
-
-    pub fn sequences(&self) -> &[Sequence] {
-        &self.sequences[..self.unplayed.end]
-    }
-
-    pub fn get(&self, index: usize) -> &Sequence {
-        &self.sequences[index]
-    }
-}
 
 /// Counts over all launches. Runs that examine a sequence again are left out of `runs` and `messages`.
 #[derive(Clone, Default)]
@@ -160,7 +107,7 @@ impl Executor {
         if std::mem::take(&mut batch.is_new) {
             self.loaded = None;
         }
-        if std::mem::take(&mut batch.has_new_prefix) || batch.shared_steps == 0 {
+        if std::mem::take(&mut batch.has_new_prefix) || !batch.is_after_prefix {
             self.snapshot.drop_prefix();
         }
         while !batch.unplayed.is_empty() {
@@ -173,7 +120,7 @@ impl Executor {
             let notable = notable.map(|notable| Notable { index: loaded.start + notable.index, ..notable });
             let next = notable.as_ref().map_or(loaded.end, |notable| notable.index + 1);
             self.totals.runs += (next - batch.unplayed.start) as u64;
-            self.totals.prefix_runs += if batch.shared_steps > 0 { (next - batch.unplayed.start) as u64 } else { 0 };
+            self.totals.prefix_runs += if batch.is_after_prefix { (next - batch.unplayed.start) as u64 } else { 0 };
             batch.unplayed.start = next;
             self.loaded = (next < loaded.end).then_some(loaded);
             if notable.is_some() {
@@ -185,12 +132,12 @@ impl Executor {
 
     /// Where the state after the prefix cannot be kept, the sequences are played whole.
     fn hold_prefix(&mut self, batch: &mut Batch) -> Result<()> {
-        if batch.shared_steps > 0 && !self.snapshot.holds_prefix() {
+        if batch.is_after_prefix && !self.snapshot.holds_prefix() {
             // A busy machine must not decide this.
             self.snapshot.set_timeout(self.hang_timeout());
             let held = if self.launcher.options.live { Ok(false) } else { self.snapshot.hold_prefix(&batch.prefix) };
             if self.survive(held)? != Some(true) {
-                (batch.shared_steps, self.loaded) = (0, None);
+                (batch.is_after_prefix, self.loaded) = (false, None);
             }
         }
         Ok(())
@@ -199,22 +146,20 @@ impl Executor {
     /// Hands over as much of the batch as fits. A sequence that would never fit is passed over.
     fn load(&mut self, batch: &mut Batch) -> Range<usize> {
         self.snapshot.clear_batch();
-        for index in batch.unplayed.clone() {
-            let steps = &batch.sequences[index].steps[batch.shared_steps..];
-            match batch.shared_steps {
-                0 => self.launcher.write_program(&batch.sequences[index], &mut self.program),
-                _ => translate::write_steps(steps, &mut self.program),
-            }
+        let mut loaded = batch.unplayed.clone();
+        batch.for_unplayed(|index, sequence| {
+            self.launcher.write_program(sequence, &mut self.program);
             self.kinds.clear();
-            self.kinds.extend(kinds(&batch.protocol, steps));
-            if !self.snapshot.push_with_kinds(&self.program, &self.kinds) {
-                if index > batch.unplayed.start {
-                    return batch.unplayed.start..index;
-                }
-                batch.unplayed.start += 1;
+            self.kinds.extend(kinds(&batch.protocol, &sequence.steps));
+            match self.snapshot.push_with_kinds(&self.program, &self.kinds) {
+                true => {}
+                false if index > loaded.start => loaded.end = index,
+                false => loaded.start += 1,
             }
-        }
-        batch.unplayed.clone()
+            index < loaded.end
+        });
+        batch.unplayed.start = loaded.start;
+        loaded
     }
 
     /// Plays one sequence as a batch would. That is much cheaper than a trace, as only new blocks trap.
@@ -234,7 +179,7 @@ impl Executor {
 
     /// Plays the run of a batch that was cut off once more, and counts this one in its place.
     pub fn play_again(&mut self, batch: &Batch, cut_off: &Notable, timeout: Duration) -> Result<Option<Notable>> {
-        let (sequence, aside, restarts) = (batch.get(cut_off.index), self.messages_aside, self.totals.restarts);
+        let (sequence, aside, restarts) = (&*batch.get(cut_off.index), self.messages_aside, self.totals.restarts);
         let notable =
             self.probe_with_kinds(sequence, &Vec::from_iter(kinds(&batch.protocol, &sequence.steps)), timeout)?;
         if self.totals.restarts == restarts {

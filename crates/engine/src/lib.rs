@@ -1,5 +1,6 @@
 //! The fuzzing engine of ipcsnap: queue, findings and campaign folder.
 
+mod batch;
 mod bench;
 mod boundary;
 mod campaign;

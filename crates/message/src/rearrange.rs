@@ -24,10 +24,15 @@ pub(crate) struct Rearranger {
 impl Rearranger {
     /// Makes `out` equal to `source` without freeing a buffer.
     pub fn copy(&mut self, source: &Sequence, out: &mut Sequence) {
+        self.copy_after(0, source, out);
+    }
+
+    /// The same where so many steps are equal already.
+    pub fn copy_after(&mut self, equal: usize, source: &Sequence, out: &mut Sequence) {
         while out.steps.len() > source.steps.len() {
             self.recycle(out.steps.pop());
         }
-        for (index, step) in source.steps.iter().enumerate() {
+        for (index, step) in source.steps.iter().enumerate().skip(equal) {
             match (out.steps.get_mut(index), step) {
                 (Some(Step::Send(old)), Step::Send(send)) => old.clone_from(send),
                 (Some(old), _) => {

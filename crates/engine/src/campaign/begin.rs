@@ -73,6 +73,7 @@ impl<'a> Campaign<'a> {
             slowest_seed: Duration::ZERO,
             slow_places: HashMap::new(),
             cut_offs: 0,
+            prefix_time: Duration::ZERO,
             has_enough_findings: false,
         };
         Ok((campaign, seeds))

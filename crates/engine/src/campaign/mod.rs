@@ -23,7 +23,8 @@ use self::chores::Chores;
 use self::oracles::Watching;
 use self::solve::Solver;
 use self::status::Status;
-use crate::executor::{Batch, Executor};
+use crate::batch::Batch;
+use crate::executor::Executor;
 use crate::feedback::States;
 use crate::finding::{Known, Ledger};
 use crate::folder::Folder;
@@ -112,6 +113,8 @@ struct Campaign<'a> {
     chores: Chores,
     watching: Watching,
     slowest_seed: Duration,
+    /// Of the turns whose mutants share a prefix.
+    prefix_time: Duration,
     /// How often runs were cut off at each place without being a known hang.
     slow_places: HashMap<String, u64>,
     /// Runs that were cut off, and again when they were repeated.
@@ -128,10 +131,10 @@ impl Campaign<'_> {
             let turn = self.queue.begin_turn();
             self.status.note_turn(turn.parent, self.queue.entries().len());
             self.take_turn(turn, &mut batch)?;
-            self.sample_leaks(batch.sequences(), turn.parent)?;
+            self.sample_leaks(batch.whole_sequences(), turn.parent)?;
             self.solve_after(turn)?;
             self.admit_newcomer()?;
-            self.do_chores(batch.first())?;
+            self.do_chores(batch.first().as_deref())?;
             if self.queue.turns().is_multiple_of(TURNS_PER_RECHECK) {
                 self.recheck((self.queue.turns() / TURNS_PER_RECHECK) as usize % self.queue.entries().len())?;
             }

@@ -162,6 +162,7 @@ impl Campaign<'_> {
             seed: self.settings.seed,
             timeout_ms: self.executor.hang_timeout().as_millis() as u64,
             prefix_executions: earlier.prefix_executions.saturating_add(totals.prefix_runs),
+            prefix_seconds: earlier.prefix_seconds + self.prefix_time.as_millis() as f64 / 1000.0,
             comparison_seconds: earlier.comparison_seconds + self.solver.time.as_millis() as f64 / 1000.0,
             hot_pages: snapshot.counters().hot_pages,
             refused: totals.refused,

@@ -6,7 +6,7 @@ use ipcsnap_message::{Freedom, Recipe, Sequence};
 use ipcsnap_snapshot::{End, Notable};
 
 use super::Campaign;
-use crate::executor::Batch;
+use crate::batch::Batch;
 use crate::queue::Turn;
 use crate::{Fault, Kind, Result};
 
@@ -34,14 +34,24 @@ impl Campaign<'_> {
     pub(super) fn take_turn(&mut self, turn: Turn, batch: &mut Batch) -> Result<()> {
         let parent = &self.queue.entries()[turn.parent];
         let (freedom, mut pace) = (Freedom { kept: turn.kept, has_threads: parent.has_threads }, parent.time);
-        batch.share_prefix(&parent.sequence.steps[..if self.settings.prefixes { turn.kept } else { 0 }]);
+        batch.share(&parent.sequence.steps[..turn.kept], self.settings.prefixes);
+        // The kept steps stay in it from one mutant to the next.
+        let (mut whole, began) = (Sequence { steps: parent.sequence.steps[..turn.kept].to_vec() }, Instant::now());
         self.stage = "havoc";
         let (mut left, mut slow, mut recipes, mut winners) = (turn.runs, 0, Vec::new(), Vec::<Recipe>::new());
         while let count @ 1.. = left.min(fitting(pace)).min(self.runs_left()) {
             recipes.clear();
             batch.refill(count as usize, |out| {
                 let (parent, donor) = self.queue.parent_and_donor(turn);
-                recipes.push(self.mutator.mutate_within(freedom, parent, donor, out));
+                recipes.push(self.mutator.mutate_within(
+                    freedom,
+                    parent,
+                    donor,
+                    if turn.kept > 0 { &mut whole } else { out },
+                ));
+                if turn.kept > 0 {
+                    whole.steps[turn.kept..].clone_into(&mut out.steps);
+                }
             });
             let start = Instant::now();
             let harvest = self.play(batch, turn.parent)?;
@@ -49,6 +59,7 @@ impl Campaign<'_> {
             (left, slow, pace) = (left - count, slow + harvest.slow, start.elapsed() / count as u32);
         }
         winners.into_iter().for_each(|recipe| self.mutator.reward(recipe));
+        self.prefix_time += if turn.kept > 0 { began.elapsed() } else { Duration::ZERO };
         self.queue.end_turn(turn, slow);
         Ok(())
     }
@@ -71,7 +82,7 @@ impl Campaign<'_> {
             let Some(notable) = notable else { continue };
             self.cut_offs += u32::from(is_doubtful && matches!(notable.report.end, End::Hang { .. }));
             let (index, entries) = (notable.index, self.queue.entries().len());
-            harvest.slow += u64::from(self.examine(batch.get(index), notable, parent)?);
+            harvest.slow += u64::from(self.examine(&batch.get(index), notable, parent)?);
             harvest.kept.extend((self.queue.entries().len() > entries).then_some(index));
             self.tick()?;
         }

@@ -85,7 +85,8 @@ impl States {
             held: None,
             waiting: VecDeque::new(),
             admitted: [0; 2],
-            errors: 0, is_admitting: false,
+            errors: 0,
+            is_admitting: false,
         }
     }
 

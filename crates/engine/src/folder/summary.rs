@@ -32,7 +32,8 @@ pub struct Summary {
     pub hot_pages: u64,
     /// Those of the executions that began at a prefix snapshot.
     pub prefix_executions: u64,
-    /// Those of the seconds that went to probing comparisons.
+    /// Those of the seconds that went to turns whose mutants share a prefix, and to probing comparisons.
+    pub prefix_seconds: f64,
     pub comparison_seconds: f64,
     pub refused: BTreeMap<String, u64>,
     /// Those that are on.

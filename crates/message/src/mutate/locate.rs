@@ -79,7 +79,8 @@ impl Spot {
 
     /// Whether it is where `other` was in its own message, or just after that.
     fn is_like(&self, other: &Self) -> bool {
-        let is_there = (other.range.start..=other.range.end + CHANCE_MATCHES).contains(&self.range.start) || self.after == other.after;
+        let is_there = (other.range.start..=other.range.end + CHANCE_MATCHES).contains(&self.range.start)
+            || self.after == other.after;
         // A field seems as wide as the values that were compared.
         let are_alike = match (self.coding, other.coding) {
             (Coding::Number(one), Coding::Number(other)) => one.is_fixed() == other.is_fixed(),

@@ -67,7 +67,7 @@ pub struct Mutator {
 /// What a mutation may change.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Freedom {
-    /// So many leading steps, fewer than there are, are left as they are.
+    /// So many leading steps, fewer than there are, are left as they are. `out` must begin with them already.
     pub kept: usize,
     /// The parent makes the receiver switch between threads, so their order may matter.
     pub has_threads: bool,
@@ -199,7 +199,7 @@ impl Mutator {
         out: &mut Sequence,
     ) -> Recipe {
         (self.kept, self.odds.recipe) = (freedom.kept, Recipe::default());
-        self.rearranger.copy(parent, out);
+        self.rearranger.copy_after(self.kept, parent, out);
         let size = parent.size();
         self.room = MOST_BYTES.saturating_sub(size);
         self.mend_frames(out);
