@@ -11,6 +11,7 @@ mod findings;
 mod gaps;
 mod jobs;
 mod kinds;
+mod landmarks;
 mod launch;
 mod live;
 mod machine;

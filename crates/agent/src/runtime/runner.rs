@@ -27,8 +27,8 @@ pub struct Runner {
     pub breakpoints: Breakpoints,
     pub probes: Probes,
     timeout_ticks: u32,
-    /// The count of calls at the last tick, and for how many ticks it has stood still.
-    calls_at_tick: u64,
+    /// The count of calls and breakpoints at the last tick, and for how many ticks it has stood still.
+    progress_at_tick: u64,
     still_ticks: u32,
 }
 
@@ -63,7 +63,7 @@ impl Runner {
         trap::start_trapping()?;
         let breakpoints = Breakpoints::new(setup.text.clone());
         Ok((
-            Self { breakpoints, probes: Probes::default(), timeout_ticks: 0, calls_at_tick: 0, still_ticks: 0 },
+            Self { breakpoints, probes: Probes::default(), timeout_ticks: 0, progress_at_tick: 0, still_ticks: 0 },
             inventory,
         ))
     }
@@ -152,8 +152,10 @@ impl Runner {
         match (trap.signal, trap.code) {
             (SIGSYS, SYS_USER_DISPATCH) => world.system_call(),
             (TICK, _) => {
-                self.still_ticks = if self.calls_at_tick == world.record.calls { self.still_ticks + 1 } else { 1 };
-                self.calls_at_tick = world.record.calls;
+                // A thread that meets one breakpoint after another is slow, and not spinning.
+                let progress = world.record.calls + self.breakpoints.hits.len() as u64;
+                self.still_ticks = if self.progress_at_tick == progress { self.still_ticks + 1 } else { 1 };
+                self.progress_at_tick = progress;
                 if self.still_ticks >= TICKS_BEFORE_PREEMPTION {
                     world.preempt();
                 }

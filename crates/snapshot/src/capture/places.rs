@@ -16,12 +16,7 @@ impl Snapshot {
         self.target.modules.own_files()
     }
 
-    /// A trace that traps only on `blocks`, and on those that are not covered. Its hits are sorted.
-    pub fn hits_among(&mut self, program: &[u8], blocks: &[Block]) -> Result<Vec<Block>> {
-        Ok(self.trace_among(program, blocks)?.blocks)
-    }
-
-    /// The same, with all else that a trace tells.
+    /// A trace that traps only on `blocks`, and on those that are not covered.
     pub fn trace_among(&mut self, program: &[u8], blocks: &[Block]) -> Result<Trace> {
         self.target.code.arm_among_covered(blocks, true);
         let trace = self.play_aside(program);
