@@ -28,6 +28,27 @@ impl Mutator {
     /// `spot` is one that [`Mutator::locate`] gave for `out`. A value that is in one of the earlier `replies` is copied
     /// from there. `None` if it cannot be done.
     pub fn substitute(&mut self, out: &mut Sequence, spot: &Spot, wish: &Wish, replies: &[Vec<u8>]) -> Option<()> {
+        self.within_scope(out, |mutator, out| mutator.put_wish(out, spot, wish, replies))
+    }
+
+    /// Takes a change back if it makes a sequence that the campaign may not send.
+    fn within_scope(
+        &mut self,
+        out: &mut Sequence,
+        change: impl FnOnce(&mut Self, &mut Sequence) -> Option<()>,
+    ) -> Option<()> {
+        let original = self.typed.as_ref().is_some_and(|typed| typed.is_narrowed()).then(|| out.clone());
+        let changed = change(self, out);
+        if let Some((typed, original)) = self.typed.as_mut().zip(original)
+            && !typed.allows(out)
+        {
+            *out = original;
+            return None;
+        }
+        changed
+    }
+
+    fn put_wish(&mut self, out: &mut Sequence, spot: &Spot, wish: &Wish, replies: &[Vec<u8>]) -> Option<()> {
         self.room = MOST_BYTES.saturating_sub(out.size());
         let earlier = out.steps.get(..spot.step)?.iter().filter_map(|step| step.send()).count();
         let (send, range) = (out.steps.get_mut(spot.step)?.send_mut()?, spot.range.clone());
@@ -124,6 +145,10 @@ impl Mutator {
 
     /// Sends the message at `step` once more, right after it.
     pub fn say_again(&mut self, out: &mut Sequence, step: usize) -> Option<()> {
+        self.within_scope(out, |mutator, out| mutator.repeat_once(out, step))
+    }
+
+    fn repeat_once(&mut self, out: &mut Sequence, step: usize) -> Option<()> {
         (out.steps.len() < MOST_STEPS && out.size() + out.steps.get(step)?.send()?.size() <= MOST_BYTES)
             .then_some(())?;
         let original = out.clone();

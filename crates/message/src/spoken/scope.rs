@@ -27,6 +27,10 @@ pub(crate) struct Allowed {
 }
 
 impl Allowed {
+    pub fn is_narrowed(&self) -> bool {
+        self.forms.is_some()
+    }
+
     pub fn has(&self, form: usize) -> bool {
         self.forms.as_ref().is_none_or(|forms| forms[form])
     }
@@ -51,7 +55,7 @@ impl Speaker {
     }
 
     pub fn allows(&self, send: &Send, tree: &mut Tree) -> bool {
-        self.allowed.forms.is_none() || self.present_form(send, tree).is_some_and(|form| self.allowed.has(form))
+        !self.allowed.is_narrowed() || self.present_form(send, tree).is_some_and(|form| self.allowed.has(form))
     }
 }
 

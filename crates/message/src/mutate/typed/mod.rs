@@ -64,6 +64,16 @@ impl Typed {
         self.speaker.seal(sequence);
     }
 
+    pub fn is_narrowed(&self) -> bool {
+        self.speaker.allowed.is_narrowed()
+    }
+
+    /// Whether the campaign's scope has room for it.
+    pub fn allows(&mut self, sequence: &Sequence) -> bool {
+        (!self.speaker.allowed.is_single || sequence.sends().count() <= 1)
+            && sequence.sends().all(|send| self.speaker.allows(send, &mut self.tree))
+    }
+
     /// How many leading steps are the handshake.
     fn greeting(&self, sequence: &Sequence) -> usize {
         self.speaker.greeting(sequence.steps.iter().map_while(|step| step.send())).0
@@ -133,7 +143,7 @@ impl Mutator {
             }
         }
         // A change to its bytes may have given a message another type.
-        if !out.sends().all(|send| typed.speaker.allows(send, &mut typed.tree)) {
+        if typed.is_narrowed() && !typed.allows(out) {
             self.rearranger.copy(parent, out);
         }
     }
