@@ -39,6 +39,7 @@ impl Impact {
     pub const STACK_SMASH: Self = high("stack smash");
     pub const WILD_JUMP: Self = high("wild jump");
     pub const CORRUPT_HEAP: Self = high("corrupt heap");
+    pub const DOUBLE_FREE: Self = high("double free");
     pub const FILE_WRITE: Self = high("file write");
     pub const FILE_READ: Self = high("file read");
     pub const COMMAND: Self = high("command execution");
@@ -88,7 +89,7 @@ impl Impact {
             (Kind::Segv | Kind::Bus, _) => medium("wild access"),
             (Kind::Abort, _) if says("stack smashing detected") => Self::STACK_SMASH,
             (Kind::Abort, _) if says("buffer overflow detected") => medium("overflow that was caught"),
-            (Kind::Abort, _) if says("double free detected") || says("(fasttop)") => high("double free"),
+            (Kind::Abort, _) if says("double free detected") || says("(fasttop)") => Self::DOUBLE_FREE,
             (Kind::Abort, _)
                 if output.lines().last().is_some_and(|line| HEAP_COMPLAINTS.iter().any(|text| line.contains(text))) =>
             {
@@ -107,7 +108,7 @@ impl Impact {
 
     fn by_sanitizer(name: &str, writes: bool) -> Self {
         match name {
-            "double-free" => high("double free"),
+            "double-free" => Self::DOUBLE_FREE,
             "bad-free" => high("wild free"),
             "undefined-behavior" => low("undefined behavior"),
             "use-of-uninitialized-value" => medium("uninitialized read"),

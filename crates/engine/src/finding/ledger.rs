@@ -132,8 +132,13 @@ impl Ledger {
     /// The finding that `fault` is another guise of, going by the types of the `messages` that it needs.
     pub fn kin(&self, fault: &Fault, messages: &[String]) -> Option<usize> {
         let id = fault.id();
+        let is_of_heap = |impact: &str| [Impact::CORRUPT_HEAP.name, Impact::DOUBLE_FREE.name].contains(&impact);
         let is_kin = |finding: &Finding| match fault.impact {
             _ if finding.fixed => false,
+            // What the allocator says of one bad pointer depends on where that happens to point.
+            _ if is_of_heap(fault.impact.name) && is_of_heap(&finding.impact) && finding.stack == fault.functions => {
+                true
+            }
             // The damage is done by one message, and may be met by any other.
             Impact::CORRUPT_HEAP => {
                 finding.impact == fault.impact.name && messages.iter().any(|one| finding.messages.contains(one))
@@ -184,5 +189,41 @@ impl Ledger {
         let count = self.doubtful.entry(key).or_default();
         *count += 1;
         *count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ipcsnap_snapshot::{End, Frame, Report};
+
+    use super::*;
+
+    fn abort(function: &str, last_words: &str) -> Fault {
+        let frame = |name: &str| Frame { function: Some(name.into()), runtime: name == "start", ..Frame::default() };
+        let stack = [function, "main", "start"].map(frame).into();
+        let end = End::Killed {
+            signal: libc::SIGABRT,
+            code: 0,
+            address: 0,
+            access: Default::default(),
+            stack_pointer: 0,
+            stack,
+        };
+        let (replies, sent, observed) = Default::default();
+        Fault::of(&Report { end, replies, sent, messages_read: 1, output: last_words.into(), observed }).unwrap()
+    }
+
+    #[test]
+    fn a_damaged_heap_is_one_finding_if_it_shares_a_stack_or_a_message() {
+        let mut ledger = Ledger::default();
+        ledger.add(Finding {
+            messages: vec!["write".into()],
+            ..Finding::of(&abort("on_close", "free(): invalid pointer"))
+        });
+        let kin = |function, words, message: &str| ledger.kin(&abort(function, words), &[message.into()]);
+        assert_eq!(kin("on_close", "free(): double free detected in tcache 2", "close"), Some(0));
+        assert_eq!(kin("on_open", "malloc(): corrupted top size", "write"), Some(0));
+        assert_eq!(kin("on_open", "malloc(): corrupted top size", "rename"), None);
+        assert_eq!(kin("on_open", "free(): double free detected in tcache 2", "write"), None);
     }
 }

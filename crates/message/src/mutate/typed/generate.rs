@@ -34,7 +34,9 @@ impl Mutator {
         out: &mut Sequence,
     ) -> Option<usize> {
         let end = out.steps.len();
-        let start = if self.dice.one_in(2) { end } else { self.dice.within(self.greeting.max(self.kept)..end + 1) };
+        // An earlier round may have removed steps that were to be kept.
+        let first = self.greeting.max(self.kept).min(end);
+        let start = if self.dice.one_in(2) { end } else { self.dice.within(first..end + 1) };
         typed.speaker.follow(&out.steps[..start]);
         let (mut at, count) = (start, *self.dice.pick(&[1, 1, 1, 1, 2, 2, 3, 5]));
         self.emit_some(typed, out, &mut at, count);
