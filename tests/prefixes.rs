@@ -8,7 +8,8 @@ use crate::support::in_process::{Subject, target};
 
 #[test]
 fn a_run_after_a_prefix_gives_the_replies_of_the_whole_sequence() {
-    let trackers = ipcsnap_engine::trackers().into_iter().filter(|(tracker, works)| works.is_ok() && *tracker != Reset::Copy);
+    let trackers =
+        ipcsnap_engine::trackers().into_iter().filter(|(tracker, works)| works.is_ok() && *tracker != Reset::Copy);
     for (tracker, _) in trackers {
         let subject = Subject::record(Setup { target: target([compile("rearranges")]), tracker, ..Setup::default() });
         let [mut whole, mut layered] = [(); 2].map(|()| subject.launcher.snapshot().expect("a snapshot"));

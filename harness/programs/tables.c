@@ -7,8 +7,9 @@ static uint8_t next[DEPTH + 1][256];
 static int sink, *places[DEPTH + 1];
 
 static void sender(void) {
-    for (uint8_t key = 0; key < 3; key++)
-        request(1, &key, 1);
+    request(7, "\x21", 1);
+    request(9, "\x52 or so", 7);
+    request(7, "\x14 then", 6);
 }
 
 HANDLER static uint8_t turn(uint8_t state, uint8_t key) {

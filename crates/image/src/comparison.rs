@@ -132,9 +132,7 @@ fn read(instruction: &Instruction, before: &[Instruction], after: &[Instruction]
         Cmp => (Test::Integers { bias: bias_of(instruction.op0_register(), before), is_ordered }, 0),
         Sub if next_flags.is_some_and(decides) => (Test::Integers { bias: 0, is_ordered }, 0),
         // An inlined `memcmp` joins the differences of its words.
-        Xor if next_flags.is_some_and(decides) || is_joined(instruction, after) => {
-            (Test::Integers { bias: 0, is_ordered }, 0)
-        }
+        Xor if next_flags.is_some_and(decides) || is_joined(after) => (Test::Integers { bias: 0, is_ordered }, 0),
         Pcmpeqb => (Test::Vectors, 0),
         Vpcmpeqb => (Test::Vectors, 1),
         Pxor if is_tested_soon() => (Test::Vectors, 0),
@@ -152,17 +150,10 @@ fn width(instruction: &Instruction, index: u32) -> u8 {
     }
 }
 
-fn is_joined(instruction: &Instruction, after: &[Instruction]) -> bool {
-    let result = instruction.op0_register().full_register();
-    let uses_result =
-        |one: &Instruction| [one.op0_register(), one.op1_register()].map(Register::full_register).contains(&result);
-    result != Register::None
+fn is_joined(after: &[Instruction]) -> bool {
+    after.len() <= 3 * LOOK_AHEAD
         && after.last().is_some_and(|last| last.is_jcc_short_or_near() || last.code() == Code::Retnq)
-        && after
-            .iter()
-            .take(2 * LOOK_AHEAD)
-            .find(|one| uses_result(one))
-            .is_some_and(|one| one.mnemonic() == Mnemonic::Or)
+        && after.iter().any(|one| one.mnemonic() == Mnemonic::Or)
 }
 
 /// A range is checked by subtracting its start and comparing with its size.

@@ -159,7 +159,9 @@ impl Campaign<'_> {
         let is_sound = report.is_some_and(|report| Fault::of(&report).is_none());
         let trace = if is_sound { self.timed(|campaign| campaign.executor.trace(sequence))? } else { None };
         let Some(trace) = trace else { return Ok(()) };
-        self.solver.spend(2 * trace.cost + COST_OF_BREAKPOINT * trace.blocks.len() as u64);
+        self.solver.spend(
+            2 * trace.cost + COST_OF_BREAKPOINT * trace.blocks.iter().filter(|block| !block.is_count()).count() as u64,
+        );
         self.solve(sequence, &trace.blocks, &trace.report.replies, parent)
     }
 
@@ -225,7 +227,6 @@ impl Campaign<'_> {
     /// sequence that did, and how many substitutions that took.
     fn climb(&mut self, mut top: Sequence, mut step: usize, parent: usize) -> Result<(Sequence, usize)> {
         let checks = Vec::from_iter(self.solver.sites.checks());
-        let passed = |log: &[Compared]| log.iter().filter(|compared| is_equal(compared)).count();
         let (mut sequence, mut steps, mut idle_steps) = (top.clone(), 0, 0);
         let mut log = self.compare(std::slice::from_ref(&sequence), &checks, parent)?.pop().unwrap_or_default();
         while steps < LONGEST_CLIMB && !self.is_over() {
@@ -234,9 +235,10 @@ impl Campaign<'_> {
             let (attempts, candidates): (Vec<_>, Vec<_>) =
                 here.filter_map(|repair| self.apply(&sequence, repair, &[])).unzip();
             let tried = self.compare(&candidates, &checks, parent)?.into_iter().zip(candidates).zip(attempts);
-            let is_better = |((after, _), attempt): &((Vec<_>, _), Attempt)| {
-                passed(after) > passed(&log) && equal_at(attempt.site, after) > equal_at(attempt.site, &log)
-            };
+            // What becomes of later messages does not count: this one may now end the run.
+            let sent = sequence.steps[..=step].iter().filter(|step| step.send().is_some()).count() as u32;
+            let passed = |log: &[Compared]| log.iter().filter(|one| one.message <= sent && is_equal(one)).count();
+            let is_better = |((after, _), _): &((Vec<_>, _), Attempt)| passed(after) > passed(&log);
             if let Some(((after, better), attempt)) = tried.into_iter().find(is_better) {
                 self.solver.sites.note_success(&attempt);
                 (log, sequence, steps, idle_steps) = (after, better, steps + 1, 0);

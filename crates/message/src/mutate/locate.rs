@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Mutator;
 use crate::edit::Owner;
-use crate::field::{Kind, overlap};
+use crate::field::{Kind, Length, overlap};
 use crate::number::Format;
 use crate::sequence::{Descriptor, Send, Sequence};
 
@@ -241,11 +241,14 @@ impl Mutator {
 }
 
 impl Search<'_> {
-    /// Lengths are changed by way of what they count, and padding not at all.
+    /// A length within the message may have been inferred wrongly, so it can be written over. The frame cannot.
     fn add(&mut self, range: Range<usize>, coding: Coding, evidence: u32) {
         let mut fields = self.send.fields.iter().filter(|field| overlap(&field.range(), &range));
         let keeps_size = matches!(coding, Coding::Number(format) if format.is_fixed()) || coding == Coding::Overwritten;
-        if fields.all(|field| keeps_size && matches!(field.kind, Kind::Header(..) | Kind::Handle(_))) {
+        if fields.all(|field| {
+            keeps_size
+                && matches!(field.kind, Kind::Header(..) | Kind::Handle(_) | Kind::Length(Length { frame: false, .. }))
+        }) {
             self.found.push((range, coding, evidence));
         }
     }

@@ -92,6 +92,7 @@ impl Mutator {
         }
         if self.scratch.len() == range.len() {
             send.references.retain(|reference| !overlap(&reference.target(), &range));
+            send.fields.retain(|field| field.length().is_none() || !overlap(&field.range(), &range));
             send.bytes[range.clone()].copy_from_slice(&self.scratch);
             refer_to_reply(send, range, replies.get(..=earlier).unwrap_or_default());
         } else {
