@@ -341,7 +341,10 @@ mod tests {
     #[test]
     fn entries_that_are_rejected_at_once_get_few_turns() {
         let rejected = || Entry { rejected: true, messages_read: 1, ..costing(2) };
-        let shares = shares(&mut queue_of([Entry { messages_read: 4, ..costing(8) }, rejected(), rejected()]), |_| 0);
+        let shares = shares(
+            &mut queue_of([Entry { messages_read: 4, ends_well: true, ..costing(8) }, rejected(), rejected()]),
+            |_| 0,
+        );
         assert!(shares[0] > 2 * (shares[1] + shares[2]) && shares[1] > 0, "{shares:?}");
     }
 

@@ -1,5 +1,5 @@
 use ipcsnap_message::codec::Dice;
-use ipcsnap_message::{Mutator, Send, Sequence, Step};
+use ipcsnap_message::{Freedom, Mutator, Send, Sequence, Step};
 use ipcsnap_protocols::BUILT_INS;
 
 use crate::support::*;
@@ -30,6 +30,27 @@ fn mutants_survive_both_forms_of_file() {
                 let file = file(&protocol, parent.clone());
                 assert_eq!(load(&file.to_bytes()), file, "{}", known.name);
                 assert_eq!(bytes(&load(file.to_text().as_bytes()).sequence), bytes(&parent), "{}", known.name);
+            }
+        }
+    }
+}
+
+#[test]
+fn kept_steps_stay_even_where_the_parent_uses_handles_that_are_gone() {
+    for known in &BUILT_INS {
+        let protocol = protocol(known.name, &[]);
+        let mut mutator = Mutator::new(&protocol, &[], 7);
+        for mut parent in generated(&protocol).take(40).filter(|parent| parent.steps.len() > 3) {
+            parent.steps.reverse();
+            parent.steps.iter_mut().for_each(|step| {
+                if let Step::Send(send) = step {
+                    send.references.clear()
+                }
+            });
+            let (kept, mut mutant) = (parent.steps.len() - 1, parent.clone());
+            for _ in 0..200 {
+                mutator.mutate_within(Freedom { kept, has_threads: true }, &parent, &parent, &mut mutant);
+                assert!(mutant.steps.starts_with(&parent.steps[..kept]), "{}", known.name);
             }
         }
     }

@@ -10,6 +10,7 @@ mod language;
 mod layouts;
 mod mutation;
 mod references;
+mod substitution;
 mod support;
 mod text;
 mod trimming;
