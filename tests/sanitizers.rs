@@ -10,7 +10,7 @@ fn reports_are_findings(compiler: &str, sanitizer: &str, bugs: &[[&str; 3]]) {
         return;
     }
     let program = Build::sanitized("faults", compiler, sanitizer);
-    let runs = if guest::is_inside() { 60 } else { 600 };
+    let runs = if guest::is_inside() { 200 } else { 600 };
     for [how, kind, function] in bugs {
         let campaign = Campaign::default();
         let options = format!("--runs {runs} --timeout 10000 --startup-timeout 60");

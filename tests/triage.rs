@@ -16,7 +16,7 @@ fn findings(program: &Path, how: &str) -> Vec<Value> {
     campaign.fuzz("--runs 8000 --timeout 200").target(program).args(how.split_whitespace()).exits(1);
     let mut findings = campaign.findings();
     assert!(findings.iter().all(|finding| finding["confirmed"] == true), "{findings:#?}");
-    assert_eq!(campaign.files("crashes").len(), findings.len());
+    assert_eq!(campaign.files("crashes").len() + campaign.files("hangs").len(), findings.len());
     findings.sort_by_key(|finding| finding["function"].to_string());
     findings
 }
@@ -47,7 +47,9 @@ fn one_bad_index_that_is_used_on_two_lines_is_one_finding() {
 fn a_stack_smash_is_one_finding_in_the_function_with_the_buffer() {
     let mut ids = Vec::new();
     for flags in [["-fstack-protector-all", "-O1"], ["-fno-stack-protector", "-O1"], ["-fno-stack-protector", "-O0"]] {
-        let found = findings(&Build::program("faults").flags(&flags).finish(), "smash");
+        let mut found = findings(&Build::program("faults").flags(&flags).finish(), "smash");
+        // An overrun that rewrites its own loop's index never ends, which is a finding of another kind.
+        found.retain(|finding| finding["kind"] != "hang");
         assert_eq!(
             [column(&found, "function"), column(&found, "impact")],
             [["copy_name"], ["stack smash"]],

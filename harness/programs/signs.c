@@ -35,13 +35,16 @@ static HANDLER uint64_t on_look_up(uint64_t limit, uint64_t index) {
     return table[index];
 }
 
+// A signature that was compared as it is could be read off the comparison.
+static HANDLER uint64_t blind(uint64_t signature) { return mix(5, signature); }
+
 static HANDLER uint64_t on_large_limit(uint64_t limit) { return limit | 1; }
 
 int main(int argc, char **argv) {
     shared_count = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     start_sender(argc > 1 ? argv[1] : "stream", sender);
     uint64_t limit = 0;
-    for (struct message message; receive(&message) && word_at(&message, 0) == mix(transcript, 77);) {
+    for (struct message message; receive(&message) && blind(word_at(&message, 0)) == blind(mix(transcript, 77));) {
         uint64_t value = word_at(&message, 2), answer = 0;
         if (message.type == SET_LIMIT)
             answer = limit = value > 100 ? on_large_limit(value) : value % 16;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ipcsnap_message::{Protocol, Sequence, Step};
 
+use crate::feedback::kinds;
 use crate::translate;
 
 pub struct Batch {
@@ -57,6 +58,14 @@ impl Batch {
             ([], whole) => Cow::Borrowed(whole),
             (shared, tail) => Cow::Owned(Sequence { steps: [shared, &tail.steps].concat() }),
         }
+    }
+
+    /// The kinds of the messages before the snapshot that runs start from, and whether that is all of them.
+    pub fn kinds_before(&self) -> (Vec<u8>, bool) {
+        let steps = if self.is_after_prefix { &self.shared[..] } else { &[] };
+        let kinds = Vec::from_iter(kinds(&self.protocol, steps));
+        let is_all = kinds.len() == steps.iter().filter_map(Step::send).count();
+        (kinds, is_all)
     }
 
     /// Gives `play` what is to be played of each sequence that has not been, for as long as it returns true.

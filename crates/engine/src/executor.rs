@@ -147,10 +147,11 @@ impl Executor {
     fn load(&mut self, batch: &mut Batch) -> Range<usize> {
         self.snapshot.clear_batch();
         let mut loaded = batch.unplayed.clone();
+        let (before, is_in_step) = batch.kinds_before();
         batch.for_unplayed(|index, sequence| {
             self.launcher.write_program(sequence, &mut self.program);
-            self.kinds.clear();
-            self.kinds.extend(kinds(&batch.protocol, &sequence.steps));
+            self.kinds.clone_from(&before);
+            self.kinds.extend(kinds(&batch.protocol, if is_in_step { &sequence.steps } else { &[] }));
             match self.snapshot.push_with_kinds(&self.program, &self.kinds) {
                 true => {}
                 false if index > loaded.start => loaded.end = index,

@@ -121,6 +121,10 @@ impl<'a> Machine<'a> {
             Dec => (left.wrapping_sub(1), Some([left, 1])),
             Add => (left.wrapping_add(right()?), Some([left.wrapping_add(right()?), 0])),
             Xor => (left ^ right()?, Some([left ^ right()?, 0])),
+            // A conditional move.
+            _ if instruction.condition_code() != ConditionCode::None => {
+                (if self.holds(instruction)? { right()? } else { left }, None)
+            }
             _ => return None,
         };
         self.compared = compared.map_or(self.compared, |operands| operands.map(|operand| operand << unused));

@@ -14,7 +14,8 @@ fn generated_messages_decode_and_encode_to_the_same_bytes() {
 
 #[test]
 fn mutants_survive_both_forms_of_file() {
-    for known in &BUILT_INS {
+    // Firefox's messages come from a recording and its library, so with neither it has none.
+    for known in BUILT_INS.iter().filter(|known| known.name != "firefox") {
         let protocol = protocol(known.name, &[]);
         let seeds = [0, 1].map(|seed| protocol.opening(seed).unwrap());
         let (mut mutator, mut parent, mut mutant) =

@@ -185,11 +185,11 @@ impl Agent {
         Answer::Compared { runs, hits }
     }
 
-    /// `kinds` are those of the messages after any prefix.
+    /// `kinds` begins with those of any prefix.
     #[inline]
     fn shows_new_state(&mut self, kinds: &[u8]) -> bool {
         let (record, table, mut is_new) = (&self.world().record, mailbox::state_table(), false);
-        let numbers = record.messages_before as usize + 1..=record.messages_read as usize;
+        let numbers = 1..=record.messages_read as usize;
         states::features(table, kinds.iter().copied().zip(numbers.map(|number| record.reply(number))), |_, feature| {
             let (byte, bit) = feature.place();
             is_new |= table[byte] & bit == 0;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use ipcsnap_message::{Freedom, Sequence, WordSource};
+use ipcsnap_message::{Freedom, Sequence, Spot, WordSource};
 use ipcsnap_snapshot::{Block, Compared, Site};
 
 use super::{Campaign, Settings};
@@ -31,7 +31,7 @@ const REPAIR_PASSES: usize = 3;
 const MUTANTS_TO_REPAIR: usize = 32;
 const MUTANTS_TO_SAMPLE: usize = 16;
 /// A climb takes at most so many steps, and so many in a row that need no substitution.
-const LONGEST_CLIMB: usize = 256;
+const LONGEST_CLIMB: usize = 100;
 const MOST_IDLE_STEPS: usize = 2;
 const CLIMBS_PER_SITE: u32 = 6;
 
@@ -48,6 +48,8 @@ pub struct Solver {
     sites: Sites,
     /// The newest goes first.
     waiting: Vec<Waiting>,
+    /// Where to climb from when nothing is waiting: a sequence, a check that it passes, the step, and its entry.
+    feet: Vec<(Sequence, Site, usize, usize)>,
     /// For each comparison: how many climbs began there, and the most steps that one of them has taken.
     climbs: HashMap<Site, (u32, usize)>,
     credit: i64,
@@ -119,6 +121,9 @@ impl Campaign<'_> {
                 Some(blocks) => self.solve(&sequence, &blocks, &replies, entry)?,
                 None => self.trace_and_solve(&sequence, entry)?,
             }
+        }
+        if let Some((sequence, site, step, entry)) = self.solver.feet.pop_if(|_| self.solver.credit > 0) {
+            self.try_climbing(&sequence, site, step, entry)?;
         }
         Ok(())
     }
@@ -205,7 +210,9 @@ impl Campaign<'_> {
             }
         }
         self.repair_and_play(candidates, Some(logs), parent)?;
-        new_checks.iter().try_for_each(|(site, spot)| self.try_climbing(sequence, *site, spot.step, parent).map(drop))
+        let foot = |(site, spot): (Site, Spot)| (sequence.clone(), site, spot.step, parent);
+        self.solver.feet.extend(new_checks.into_iter().map(foot));
+        Ok(())
     }
 
     /// The message at `step` passes the check at `site`. Returns whether that has led to an entry.
