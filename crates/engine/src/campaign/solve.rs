@@ -24,6 +24,8 @@ const BYTES_PER_COST: u64 = 16;
 /// A campaign may spend a part of its share in advance: up to what it earns in this time, at about this rate.
 const ADVANCE: Duration = Duration::from_secs(4);
 const COST_PER_SECOND: f64 = 3e6;
+/// Work that has begun is given up at this much debt.
+const MOST_DEBT: i64 = 2_000_000;
 /// So many entries wait with their blocks; any more are traced again.
 const MOST_WAITING_BLOCKS: usize = 512;
 /// Checks may be nested so deep.
@@ -70,6 +72,10 @@ impl Solver {
         let blocks = (self.waiting.len() < MOST_WAITING_BLOCKS).then(|| blocks.to_vec());
         let replies = if blocks.is_some() { replies.to_vec() } else { Vec::new() };
         self.waiting.push(Waiting { entry, sequence: sequence.clone(), blocks, replies });
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.credit < -MOST_DEBT
     }
 
     fn spend(&mut self, cost: u64) {
@@ -236,14 +242,16 @@ impl Campaign<'_> {
         let checks = Vec::from_iter(self.solver.sites.checks());
         let (mut sequence, mut steps, mut idle_steps) = (top.clone(), 0, 0);
         let mut log = self.compare(std::slice::from_ref(&sequence), &checks, parent)?.pop().unwrap_or_default();
-        while steps < LONGEST_CLIMB && !self.is_over() {
-            let repairs = self.timed(|campaign| campaign.solver.sites.repairs(&campaign.mutator, &sequence, &log));
+        while steps < LONGEST_CLIMB && !self.solver.is_exhausted() && !self.is_over() {
+            let sent = sequence.steps[..=step].iter().filter(|step| step.send().is_some()).count() as u32;
+            let of_this = Vec::from_iter(log.iter().filter(|one| one.message == sent).cloned());
+            self.solver.spend(COST_OF_STUDY * of_this.len() as u64);
+            let repairs = self.timed(|campaign| campaign.solver.sites.repairs(&campaign.mutator, &sequence, &of_this));
             let here = repairs.into_iter().flatten().filter(|repair| repair.spot.step == step);
             let (attempts, candidates): (Vec<_>, Vec<_>) =
                 here.filter_map(|repair| self.apply(&sequence, repair, &[])).unzip();
             let tried = self.compare(&candidates, &checks, parent)?.into_iter().zip(candidates).zip(attempts);
             // What becomes of later messages does not count: this one may now end the run.
-            let sent = sequence.steps[..=step].iter().filter(|step| step.send().is_some()).count() as u32;
             let passed = |log: &[Compared]| log.iter().filter(|one| one.message <= sent && is_equal(one)).count();
             let is_better = |((after, _), _): &((Vec<_>, _), Attempt)| passed(after) > passed(&log);
             if let Some(((after, better), attempt)) = tried.into_iter().find(is_better) {
@@ -282,6 +290,8 @@ impl Campaign<'_> {
     }
 
     fn repaired(&mut self, sequence: &Sequence, log: &[Compared]) -> Option<Sequence> {
+        (!self.solver.is_exhausted()).then_some(())?;
+        self.solver.spend(COST_OF_STUDY * log.len() as u64);
         let repairs = self.solver.sites.repairs(&self.mutator, sequence, log);
         let mut likeliest = Vec::from_iter(repairs.iter().map(|attempts| &attempts[0]));
         // A spot holds only until its message changes.
@@ -302,7 +312,7 @@ impl Campaign<'_> {
 
     /// One log for each sequence, or none at all if there is nothing to learn.
     fn compare(&mut self, sequences: &[Sequence], sites: &[Site], parent: usize) -> Result<Vec<Vec<Compared>>> {
-        if sequences.is_empty() || sites.is_empty() || self.is_over() {
+        if sequences.is_empty() || sites.is_empty() || self.solver.is_exhausted() || self.is_over() {
             return Ok(Vec::new());
         }
         self.solver.spend(sequences.iter().map(|sequence| sequence.size() as u64 / BYTES_PER_COST).sum());
