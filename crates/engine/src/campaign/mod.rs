@@ -126,6 +126,7 @@ impl Campaign<'_> {
     fn mutate(&mut self) -> Result<()> {
         let mut batch = Batch::new(&self.scene.protocol);
         self.status.start_clock();
+        self.solver.start_clock(self.settings);
         self.solve_waiting()?;
         while self.runs_left() > 0 {
             let turn = self.queue.begin_turn();

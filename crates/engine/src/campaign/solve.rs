@@ -11,8 +11,10 @@ use crate::feedback::{Attempt, Sites, is_equal, outcome};
 use crate::queue::{COST_OF_RESET, Turn};
 use crate::{Fault, Result};
 
-/// Probes get one part in this many of the work. That is counted, and a margin keeps their time within a tenth.
+/// Probes get one part in this many of the work. That is counted, so that a campaign repeats.
 const SHARE: i64 = 14;
+/// One that need not repeat also goes by the clock: it begins work within the first share, and ends it at the second.
+const SHARES_OF_TIME: [u32; 2] = [14, 11];
 /// What the ring, each armed probe, each breakpoint, and reading and studying each pair of operands count as.
 const COST_OF_ASKING: u64 = 64;
 const COST_OF_ARMING: u64 = 1;
@@ -59,6 +61,8 @@ pub struct Solver {
     /// On each use of spare credit, over its weight.
     spent: [i64; 3],
     pub time: Duration,
+    /// When fuzzing began, and for how long it is taken to last at least. `None` under `--runs`.
+    clock: Option<(Instant, Duration)>,
 }
 
 impl Solver {
@@ -74,8 +78,20 @@ impl Solver {
         self.waiting.push(Waiting { entry, sequence: sequence.clone(), blocks, replies });
     }
 
+    pub fn start_clock(&mut self, settings: &Settings) {
+        self.clock = settings.runs.is_none().then(|| (Instant::now(), settings.time.unwrap_or(ADVANCE).min(ADVANCE)));
+    }
+
+    fn has_had(&self, share: u32) -> bool {
+        self.clock.is_some_and(|(start, least)| self.time * share > start.elapsed().max(least))
+    }
+
+    fn can_begin(&self, reserve: i64) -> bool {
+        self.credit > reserve && !self.has_had(SHARES_OF_TIME[0])
+    }
+
     fn is_exhausted(&self) -> bool {
-        self.credit < -MOST_DEBT
+        self.credit < -MOST_DEBT || self.has_had(SHARES_OF_TIME[1])
     }
 
     fn spend(&mut self, cost: u64) {
@@ -93,7 +109,9 @@ impl Campaign<'_> {
         self.solver.credit = self.solver.credit.saturating_add(turn.work as i64);
         self.solve_waiting()?;
         // Some credit stays for the next entry, which has far more to give than an old one.
-        if self.solver.credit > self.solver.advance / 2 && self.executor.snapshot().block_count() > 0 && !self.is_over()
+        if self.solver.can_begin(self.solver.advance / 2)
+            && self.executor.snapshot().block_count() > 0
+            && !self.is_over()
         {
             self.use_spare_credit(turn)?;
         }
@@ -118,7 +136,7 @@ impl Campaign<'_> {
     }
 
     pub(super) fn solve_waiting(&mut self) -> Result<()> {
-        while self.solver.credit > 0
+        while self.solver.can_begin(0)
             && self.runs_left() > 0
             && let Some(Waiting { entry, sequence, blocks, replies }) = self.solver.waiting.pop()
         {
@@ -128,7 +146,9 @@ impl Campaign<'_> {
                 None => self.trace_and_solve(&sequence, entry)?,
             }
         }
-        if let Some((sequence, site, step, entry)) = self.solver.feet.pop_if(|_| self.solver.credit > 0) {
+        if self.solver.can_begin(0)
+            && let Some((sequence, site, step, entry)) = self.solver.feet.pop()
+        {
             self.try_climbing(&sequence, site, step, entry)?;
         }
         Ok(())
