@@ -4,6 +4,7 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use ipcsnap_engine::{Setup, Target};
+use ipcsnap_message::Sequence;
 use ipcsnap_snapshot::{End, Report};
 
 use crate::support::bus;
@@ -21,6 +22,18 @@ struct Outcome {
 impl Outcome {
     fn of(report: Report) -> Self {
         Self { end: discriminant(&report.end), replies: report.replies }
+    }
+
+    /// Whether `other` differs only in the order of what answers messages that were sent together. Threads that work
+    /// side by side answer in the kernel's order, which may be the same twice by chance.
+    fn is_reordering_of(&self, other: &Self, sequence: &Sequence) -> bool {
+        let sorted = |outcome: &Self| {
+            let mut replies = outcome.replies.clone();
+            let after_no_wait = replies.iter_mut().skip(2).zip(sequence.sends()).filter(|(_, before)| !before.wait);
+            after_no_wait.for_each(|(reply, _)| reply.sort_unstable());
+            Self { end: outcome.end, replies }
+        };
+        sorted(self) == sorted(other)
     }
 
     /// Whether it has all that the two native runs have in common.
@@ -52,7 +65,7 @@ fn mutants_behave_as_they_do_natively(target: Target) {
     let mut disagreements = Vec::new();
     for (mutant, first) in mutants.iter().zip(&first) {
         let ours = Outcome::of(snapshot.run(&subject.launcher.program_of(mutant)).expect("a run"));
-        if ours != *first && !ours.agrees_with(first, &natively(mutant)) {
+        if !ours.is_reordering_of(first, mutant) && !ours.agrees_with(first, &natively(mutant)) {
             disagreements.push(format!("{mutant:?}\nfrom the snapshot: {ours:x?}\nnatively: {first:x?}"));
         }
     }
